@@ -1,0 +1,1 @@
+"""Files to arrays: one reader for each format, random walks and benchmarks."""
