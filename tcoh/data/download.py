@@ -1,0 +1,52 @@
+"""Checked downloads into a cache."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tcoh.errors import InputError
+
+TIMEOUT_SECONDS = 10
+
+
+class RemoteFile(NamedTuple):
+    url: str
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+def cache_dir() -> Path:
+    """The folder named by TCOH_CACHE, else the system's cache folder for tcoh."""
+    import pooch
+
+    return Path(os.environ.get("TCOH_CACHE") or pooch.os_cache("tcoh")).expanduser()
+
+
+def fetch(title: str, files: Sequence[RemoteFile], data_dir: Path | None = None) -> Path:
+    """Returns the cache folder, after downloading those files that it lacks or holds damaged.
+
+    Args:
+        title: The data set's name, for messages.
+        files: What to download. The first failure ends the attempt.
+        data_dir: Where the caller looked first, and where a user is told to put the files.
+    """
+    import pooch
+
+    cache = cache_dir()
+    for file in files:
+        downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
+        try:
+            pooch.retrieve(file.url, f"sha256:{file.sha256}", file.name, cache, downloader=downloader)
+        except (OSError, ValueError) as error:  # Network errors are OSErrors, a bad checksum a ValueError.
+            place = data_dir or f"{cache}, or in a folder that you name with --data_dir"
+            urls = "".join(f"\n  {wanted.url}" for wanted in files)
+            raise InputError(
+                f"{title} is not in {data_dir or cache}, and downloading {file.name} failed. "
+                f"Put these files in {place}:{urls}\nThe failure: {error}"
+            ) from error
+    return cache
