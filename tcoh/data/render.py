@@ -88,7 +88,7 @@ def render(
     counts = pixel_sums(None)
     shading = np.empty((len(cameras), len(lights), size, size), np.float32)
     for index, light in enumerate(lights):
-        direction = (light.direction / np.linalg.norm(light.direction)).astype(np.float32)
+        direction = np.divide(light.direction, np.linalg.norm(light.direction)).astype(np.float32)
         facing = np.maximum(np.einsum("i,ir->r", direction, normals), 0)
         brightness = np.minimum(albedo * (light.ambient + light.strength * facing), 1)
         shading[:, index] = pixel_sums(brightness) / np.maximum(counts, 1)

@@ -49,8 +49,8 @@ def random_walks(
     require_integers(minimum=1, clip_length=clip_length)
     walkers = np.ravel(objects)
     open_steps = _open_steps(allowed)
-    starts = open_steps.any(axis=(2, 3))
-    if (stuck := walkers[~starts.any(axis=1)[walkers]]).size:
+    starts = open_steps.sum(axis=(2, 3)) > 0
+    if (stuck := walkers[starts.sum(axis=1)[walkers] == 0]).size:
         raise InputError(f"Object {stuck[0]} has no two adjacent poses left to walk on.")
 
     rows = np.arange(walkers.size)

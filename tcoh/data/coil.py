@@ -1,0 +1,88 @@
+"""The COIL-100 video benchmark (Maltoni and Lomonaco, section 5.4)."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from tcoh.data import coil_files, resize
+from tcoh.data.benchmark import Benchmark, Clips
+from tcoh.data.checks import require_integers
+from tcoh.data.coil_files import DEGREES_PER_POSE, OBJECTS, ORIGINAL_SIZE, POSES
+from tcoh.data.walks import FLIP_PROBABILITY
+from tcoh.errors import InputError
+
+CLIP_LENGTH = 10
+TEST_SPACING_DEGREES = 60
+
+# ITU-R BT.601, as in Pillow's conversion to grey.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Protocol(NamedTuple):
+    """Pose numbers, 0 to 71. Pose p is at 5p degrees. Every object has the same test poses."""
+
+    train: Int[np.ndarray, "batch 100 10"]
+    test: Int[np.ndarray, " 6"]
+
+
+def protocol_poses(*, test_offset: int = 0, walk_seed: int = 0, batches: int = 10) -> Protocol:
+    """Picks the test poses and draws the training walks. It needs no images.
+
+    The walks use the 54 poses that are neither a test pose nor next to one. They step over the gaps, wrap
+    round 360 degrees and reverse with probability 0.05. More batches leave the earlier ones unchanged.
+    """
+    require_integers(minimum=0, test_offset=test_offset, walk_seed=walk_seed)
+    require_integers(minimum=1, batches=batches)
+    if test_offset % DEGREES_PER_POSE or test_offset >= TEST_SPACING_DEGREES:
+        raise InputError(f"test_offset must be one of 0, 5, ..., 55 degrees, not {test_offset}.")
+    test = np.arange(test_offset, 360, TEST_SPACING_DEGREES) // DEGREES_PER_POSE
+    ring = np.setdiff1d(np.arange(POSES), (test[:, None] + [-1, 0, 1]) % POSES)
+
+    rng = np.random.default_rng(walk_seed)
+    train = []
+    for _ in range(batches):
+        starts = rng.integers(len(ring), size=(OBJECTS, 1))
+        turns = np.where(rng.random((OBJECTS, CLIP_LENGTH - 1)) < FLIP_PROBABILITY, -1, 1)
+        steps = rng.choice([-1, 1], size=(OBJECTS, 1)) * np.cumprod(turns, axis=1)
+        train.append(ring[np.cumsum(np.hstack([starts, steps]), axis=1) % len(ring)])
+    return Protocol(np.stack(train), test)
+
+
+def load_benchmark(
+    data_dir: Path | None, *, test_offset: int = 0, walk_seed: int = 0, batches: int = 10
+) -> Benchmark:
+    """Loads grey 32×32 frames, with one clip of each object in every batch and 600 single test frames.
+
+    Args:
+        data_dir: Holds the zip or its images, itself or in a sub-folder. Otherwise the zip is downloaded.
+        test_offset: The first test pose, in degrees. 30 is the validation split.
+        walk_seed: Picks the training walks.
+        batches: Training batches, counting the labelled one.
+    """
+    poses = protocol_poses(test_offset=test_offset, walk_seed=walk_seed, batches=batches)
+    labels = np.arange(OBJECTS)
+    train_views, test_views = (labels[:, None] * POSES + numbers for numbers in poses)
+    views = np.union1d(train_views, test_views)
+    train = Clips(np.searchsorted(views, train_views), np.tile(labels, (batches, 1)))
+    test = Clips(np.searchsorted(views, test_views).reshape(-1, 1), np.repeat(labels, len(poses.test)))
+
+    frames = []
+    for colour in coil_files.read_objects(coil_files.find_source(data_dir)):
+        frames.append(resize.to_frames(colour @ _LUMA))
+    height, width = colour.shape[1:3]
+
+    description = "COIL-100"
+    if (height, width) != (ORIGINAL_SIZE, ORIGINAL_SIZE):
+        description += f" (from a reduced {width}×{height} copy)"
+    provenance: dict[str, str | int | bool] = {
+        "data": "coil",
+        "source_size": f"{width}x{height}",
+        "walks": "generated",
+        "walk_seed": int(walk_seed),
+        "test_offset": int(test_offset),
+    }
+    class_names = tuple(f"obj{label + 1}" for label in labels)
+    images = np.concatenate(frames)[views]
+    return Benchmark(images, train, {"test": test}, class_names, description, provenance)

@@ -1,0 +1,55 @@
+import hashlib
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from tcoh.data import coil_files, download, norb_files
+from tcoh.errors import InputError
+
+
+@pytest.fixture
+def remote(server):
+    (server.folder / "a.bin").write_bytes(b"content")
+    return download.RemoteFile(f"{server.url}/a.bin", hashlib.sha256(b"content").hexdigest())
+
+
+def test_a_file_is_downloaded_once(server, remote):
+    assert download.fetch("Data", [remote]) == server.cache
+    (server.folder / "a.bin").unlink()
+    assert (download.fetch("Data", [remote]) / "a.bin").read_bytes() == b"content"
+
+
+def test_a_damaged_cached_file_is_replaced(server, remote):
+    server.cache.mkdir()
+    (server.cache / "a.bin").write_bytes(b"cont")
+    assert (download.fetch("Data", [remote]) / "a.bin").read_bytes() == b"content"
+
+
+def test_a_bad_checksum_is_refused_and_nothing_is_kept(server, remote):
+    (server.folder / "a.bin").write_bytes(b"something else")
+    with pytest.raises(InputError, match=r"(?s)a\.bin failed.*SHA256"):
+        download.fetch("Data", [remote])
+    assert not list(server.cache.iterdir())
+
+
+def test_a_failure_says_which_files_to_put_where(server, remote):
+    absent = remote._replace(url=f"{server.url}/b.bin")
+    with pytest.raises(InputError) as caught:
+        download.fetch("Data", [absent, remote], Path("mine"))
+    assert f"Put these files in mine:\n  {absent.url}\n  {remote.url}" in str(caught.value)
+
+
+def test_an_unusable_cache_is_reported(server, remote):
+    server.cache.write_text("a file, not a folder")
+    with pytest.raises(InputError, match="cache"):
+        download.fetch("Data", [remote])
+
+
+def test_checksums_are_those_of_tensorflow_datasets():
+    package = Path(importlib.util.find_spec("tensorflow_datasets").origin).parent
+    tables = [*package.glob("datasets/smallnorb/checksums.tsv"), *package.glob("datasets/coil100/*.tsv")]
+    tables += package.glob("url_checksums/coil*")
+    listed = "".join(table.read_text() for table in tables)
+    for file in (*norb_files.DOWNLOADS, coil_files.DOWNLOAD):
+        assert f"{file.sha256}\t{file.name}" in listed
