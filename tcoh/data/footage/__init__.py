@@ -1,0 +1,18 @@
+"""Videos, folders of frames, stills and live streams, read as upright square RGB frames."""
+
+from tcoh.data.footage.discover import find_labelled, find_sources
+from tcoh.data.footage.live import live_source
+from tcoh.data.footage.read import read_frames
+from tcoh.data.footage.source import Frame, Source, SourceKind
+from tcoh.data.footage.write import write_video
+
+__all__ = [
+    "Frame",
+    "Source",
+    "SourceKind",
+    "find_labelled",
+    "find_sources",
+    "live_source",
+    "read_frames",
+    "write_video",
+]

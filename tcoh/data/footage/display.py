@@ -1,0 +1,78 @@
+"""Turns a decoded video frame into the square that a player would show at its centre."""
+
+from fractions import Fraction
+
+import av
+import av.filter
+import numpy as np
+from av.sidedata.sidedata import Type as SideDataType
+from av.video.reformatter import VideoReformatter
+from PIL import Image
+
+from tcoh.data.footage.hdr import to_standard_range
+from tcoh.data.footage.source import Pixels
+from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
+
+
+class Display:
+    """Renders the frames that share the layout of the one it was built from."""
+
+    def __init__(self, frame: av.VideoFrame, pixel_aspect: Fraction, size: int) -> None:
+        self._layout = _layout(frame)
+        self._matrix = _display_matrix(frame)
+        self._has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        self._to_rgba = VideoReformatter()
+        self._scaler = Scaler(size)
+
+        left, top, width, height = centre_crop(frame.width, frame.height, pixel_aspect)
+        self._cropper = av.filter.Graph()
+        self._cropper.threads = 1
+        frames_in = self._cropper.add(
+            "buffer",
+            video_size=f"{frame.width}x{frame.height}",
+            pix_fmt=frame.format.name,
+            colorspace=str(frame.colorspace),
+            range=str(frame.color_range),
+            time_base="1/1",
+        )
+        crop = self._cropper.add("crop", f"w={width}:h={height}:x={left}:y={top}:exact=1")
+        self._cropper.link_nodes(frames_in, crop, self._cropper.add("buffersink")).configure()
+
+    def fits(self, frame: av.VideoFrame) -> bool:
+        return _layout(frame) == self._layout
+
+    def render(self, frame: av.VideoFrame) -> Pixels:
+        self._cropper.vpush(frame)
+        cropped = self._cropper.vpull()
+        if self._has_alpha:
+            rgba = self._to_rgba.reformat(cropped, format="rgba", threads=1).to_ndarray()
+            pixels = self._scaler.scale_image(flatten_alpha(Image.fromarray(rgba)))
+        else:
+            pixels = self._scaler.scale_frame(cropped)
+        pixels = to_standard_range(pixels, frame.color_trc)
+        # A centre square stays one under quarter turns and flips, so turning comes last, where it is cheap.
+        return _upright(pixels, self._matrix)
+
+
+def _layout(frame: av.VideoFrame) -> tuple[object, ...]:
+    return frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, frame.rotation
+
+
+def _display_matrix(frame: av.VideoFrame) -> tuple[int, int, int, int]:
+    """Returns (a, b, c, d): the stored point (x, y) is shown at (a x + c y, b x + d y).
+
+    Not for every frame: PyAV's side data forms a reference cycle that keeps the whole picture in memory.
+    """
+    side_data = frame.side_data.get(SideDataType.DISPLAYMATRIX)
+    if side_data is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d = np.frombuffer(bytes(side_data), np.int32)[:5].tolist()
+    return a, b, c, d
+
+
+def _upright(pixels: Pixels, matrix: tuple[int, int, int, int]) -> Pixels:
+    a, b, c, d = matrix
+    rightwards, downwards = a, d
+    if abs(b) > abs(a):
+        pixels, rightwards, downwards = pixels.swapaxes(0, 1), c, b
+    return np.ascontiguousarray(pixels[:: -1 if downwards < 0 else 1, :: -1 if rightwards < 0 else 1])

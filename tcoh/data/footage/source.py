@@ -1,0 +1,41 @@
+"""Where footage comes from, and what reading it gives."""
+
+import dataclasses
+import enum
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+
+class SourceKind(enum.StrEnum):
+    VIDEO = "video"
+    FRAME_FOLDER = "frame folder"
+    STILL = "still"
+    LIVE = "live"
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """One sequence of frames."""
+
+    name: str  # For display: the path as the user spelt it.
+    kind: SourceKind
+    paths: tuple[Path, ...]  # In frame order. Empty for standard input and for `camera:N`.
+
+
+class Frame(NamedTuple):
+    pixels: Pixels  # RGB, [size, size, 3].
+    # Position in the source from 0, counting the frames that thinning drops. It shadows `tuple.index`.
+    index: int  # type: ignore[assignment]
+    seconds: float | None  # Since the first frame; None for images.
+    name: str  # The file that the frame came from.
+
+
+def name_inside(folder: str, entry: str) -> str:
+    """Joins two names, keeping the user's spelling of the first, which `Path` would tidy."""
+    return os.path.join(folder, entry)  # noqa: PTH118

@@ -1,0 +1,105 @@
+"""Reads image files."""
+
+import functools
+import io
+import warnings
+from collections.abc import Generator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageError
+
+from tcoh.data.footage.source import Frame, Pixels, Source, SourceKind, name_inside
+from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
+from tcoh.errors import InputError
+
+MAX_IMAGE_PIXELS = 80_000_000
+MAX_JPEG_PIXELS = 250_000_000  # Higher, because a JPEG can be decoded at an eighth of its size.
+_DRAFT_OVERSAMPLING = 4  # A reduced JPEG keeps this many pixels a side for each one of the output.
+_FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM", "GIF")
+
+pillow_heif.register_heif_opener()
+
+
+def read_stills(source: Source, *, size: int) -> Generator[Frame, None, None]:
+    scaler = Scaler(size)
+    for index, path in enumerate(source.paths):
+        name = source.name if source.kind is SourceKind.STILL else name_inside(source.name, path.name)
+        yield Frame(_read_image(path, name, scaler), index, None, name)
+
+
+def _read_image(path: Path, name: str, scaler: Scaler) -> Pixels:
+    try:
+        with path.open("rb") as file:
+            image = _open_within_limits(file, name)
+            if isinstance(image, JpegImagePlugin.JpegImageFile):
+                image.draft(None, (_DRAFT_OVERSAMPLING * scaler.size,) * 2)
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError(f"{name}: the file is empty, damaged or not an image.") from error
+    # Pillow's plugins and libheif report damage with all of these.
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise InputError(f"{name}: cannot read this image ({str(error).strip()}).") from error
+
+    left, top, width, height = centre_crop(*image.size)
+    return scaler.scale_image(_to_srgb(image.crop((left, top, left + width, top + height))))
+
+
+def _open_within_limits(file: BinaryIO, name: str) -> Image.Image:
+    """Reads the header alone."""
+    limits = (
+        f"the limit is {MAX_JPEG_PIXELS / 1e6:g} megapixels for JPEG, {MAX_IMAGE_PIXELS / 1e6:g} otherwise"
+    )
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError:
+        # Pillow's own limit is process-wide and below a 200-megapixel photo. Its JPEG class has none.
+        file.seek(0)
+        try:
+            image = JpegImagePlugin.JpegImageFile(file)
+        except SyntaxError:
+            raise InputError(f"{name}: the image is too large; {limits}.") from None
+    limit = MAX_JPEG_PIXELS if isinstance(image, JpegImagePlugin.JpegImageFile) else MAX_IMAGE_PIXELS
+    if image.width * image.height > limit:
+        raise InputError(f"{name}: {image.width}x{image.height} is too large; {limits}.")
+    return image
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _grey_to_eight_bits(image)
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+    elif image.mode != "CMYK":
+        image = image.convert("RGB")
+    if profile and (transform := _srgb_transform(profile, image.mode)):
+        image = transform.apply(image)
+    return flatten_alpha(image) if image.mode == "RGBA" else image.convert("RGB")
+
+
+def _grey_to_eight_bits(image: Image.Image) -> Image.Image:
+    """Rescales 16-bit or floating-point grey, which Pillow's own conversion would clip at 255."""
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    levels = np.nan_to_num(values * np.float32(255 / white)).clip(0, 255).round()
+    grey = Image.fromarray(levels.astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+@functools.lru_cache(maxsize=8)
+def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is broken or describes another mode, which viewers ignore too."""
+    output_mode = "RGBA" if mode == "RGBA" else "RGB"
+    try:
+        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, output_mode)
+    except ImageCms.PyCMSError:
+        return None

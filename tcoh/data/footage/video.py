@@ -1,0 +1,195 @@
+"""Decodes video."""
+
+import contextlib
+import time
+from collections.abc import Generator, Iterator
+from fractions import Fraction
+from typing import cast
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from tcoh.data.footage.display import Display
+from tcoh.data.footage.source import Frame, Source, SourceKind
+from tcoh.data.footage.timing import Clock, interval_of, rate_keeping
+from tcoh.data.footage.truncation import is_truncated
+from tcoh.errors import InputError
+
+MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35.4 million.
+_FALLBACK_RATE = 25  # FFmpeg's, for a stream that states none.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha plane.
+_CAMERA_POLL_SECONDS = 0.005
+
+
+def read_video(
+    source: Source, *, size: int, fps: float | None, keep_at_least: int
+) -> Generator[Frame, None, None]:
+    url = file_url(source)
+    with naming_errors(source.name):
+        _check_file(source, url)
+        if fps and keep_at_least:
+            with open_container(url) as container:
+                fps = rate_keeping(keep_at_least, _packet_times(container, source.name), fps)
+        with open_container(url) as container:
+            yield from decode_frames(container, source, size=size, fps=fps)
+
+
+def file_url(source: Source) -> str:
+    return f"file:{source.paths[0]}"  # Without the prefix, `take:1.mp4` would name a protocol.
+
+
+def open_container(url: str, demuxer: str | None = None, **options: str) -> InputContainer:
+    return av.open(
+        url,
+        mode="r",
+        format=demuxer,
+        options={"max_pixels": str(MAX_VIDEO_PIXELS)},
+        # The whitelist keeps a playlist off the network. Generated timestamps misorder B-frames in AVI.
+        container_options={"protocol_whitelist": "file,pipe", "fflags": "-genpts", **options},
+        metadata_errors="replace",
+    )
+
+
+@contextlib.contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: cannot read it ({error.strerror}).") from error
+    except av.FFmpegError as error:
+        raise InputError(f"{name}: truncated, damaged or not a video ({error.strerror}).") from error
+
+
+def decode_frames(
+    container: InputContainer, source: Source, *, size: int, fps: float | None, drop_damaged: bool = False
+) -> Iterator[Frame]:
+    """Decodes every frame, and renders those that thinning keeps."""
+    stream = _video_stream(container, source.name)
+    pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+    clock = Clock(_nominal_step(stream))
+    display = None
+    last_interval = -1
+    threaded = source.kind is not SourceKind.LIVE  # Each further thread delays the output by a frame.
+    decoded = _decode(container, stream, source, threaded=threaded, drop_damaged=drop_damaged)
+    for index, frame in enumerate(decoded):
+        seconds = clock.advance(_to_seconds(frame.best_effort_timestamp, stream))
+        interval = interval_of(seconds, fps) if fps else index
+        if interval == last_interval:
+            continue
+        last_interval = interval
+        if display is None or not display.fits(frame):
+            display = Display(frame, pixel_aspect, size)
+        yield Frame(display.render(frame), index, seconds, source.name)
+    if display is None:
+        raise InputError(f"{source.name}: the video has no frames that can be decoded.")
+
+
+def _check_file(source: Source, url: str) -> None:
+    """Refuses a file for what its headers show, without decoding anything."""
+    path = source.paths[0]
+    file_size = path.stat().st_size
+    if file_size == 0:
+        raise InputError(f"{source.name}: the file is empty.")
+    with open_container(url, codec_whitelist="none", analyzeduration="1") as container:
+        if is_truncated(path, container.format.name) or any(
+            entry.pos + entry.size > file_size
+            for stream in container.streams.video
+            for entry in stream.index_entries[-1:]
+        ):
+            raise InputError(f"{source.name}: the video is truncated. Copy or export it again.")
+        for stream in container.streams.video:
+            if stream.codec_context is not None and stream.width * stream.height > MAX_VIDEO_PIXELS:
+                raise InputError(
+                    f"{source.name}: {stream.width}x{stream.height} is too large; "
+                    f"the limit for video is {MAX_VIDEO_PIXELS / 1e6:g} megapixels a frame."
+                )
+
+
+def _video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The default video track. Cover art does not count."""
+    streams = [
+        stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition
+    ]
+    if not streams:
+        raise InputError(f"{name}: there is no video track.")
+    stream = max(streams, key=lambda stream: Disposition.default in stream.disposition)
+    if stream.codec_context is None:
+        raise InputError(f"{name}: there is no decoder for this video's codec.")
+    return stream
+
+
+def _decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
+    decoder = stream.codec_context
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[decoder.name], "r"))
+    decoder.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+    decoder.thread_type = "AUTO"
+    decoder.thread_count = 0 if threaded else 1  # 0 lets FFmpeg choose.
+    return decoder
+
+
+def _decode(
+    container: InputContainer,
+    stream: av.VideoStream,
+    source: Source,
+    *,
+    threaded: bool,
+    drop_damaged: bool = False,
+) -> Iterator[av.VideoFrame]:
+    is_live = source.kind is SourceKind.LIVE
+    decoder = _decoder(stream, threaded)
+    # MPEG-TS also flags the packet at the seam of two whole recordings.
+    trust_packet_flags = container.format.name != "mpegts"
+    count = expected_count = 0
+    for packet in _packets(container, stream):
+        expected_count += bool(packet.size) and not packet.is_discard
+        try:
+            frames = decoder.decode(packet)
+        except av.InvalidDataError:
+            frames, is_damaged = [], True
+        else:
+            is_damaged = (trust_packet_flags and packet.is_corrupt) or any(f.is_corrupt for f in frames)
+        if not is_damaged:
+            count += len(frames)
+            yield from frames
+        # A live stream joined midway cannot be decoded until its next key frame.
+        elif not (drop_damaged or (is_live and count == 0)):
+            raise InputError(f"{source.name}: the video is truncated or damaged after {count} frames.")
+
+    # PyAV hides an error that arrives behind a good frame, as the last few do when threads decode them.
+    # Some whole files also have fewer frames than packets, so a pass without threads decides.
+    if threaded and count < expected_count:
+        with open_container(file_url(source)) as again:
+            for _ in _decode(again, _video_stream(again, source.name), source, threaded=False):
+                pass
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
+    while True:
+        try:
+            # An empty packet flushes the decoder. Theora writes them, with a time, for repeated frames.
+            yield from (packet for packet in container.demux(stream) if packet.size or packet.dts is None)
+            return
+        except av.BlockingIOError:  # Some cameras say "try again" instead of waiting for a frame.
+            time.sleep(_CAMERA_POLL_SECONDS)
+
+
+def _packet_times(container: InputContainer, name: str) -> Iterator[float]:
+    """The time of each frame that will be shown, without decoding."""
+    stream = _video_stream(container, name)
+    step = _nominal_step(stream)
+    for index, packet in enumerate(container.demux(stream)):
+        if packet.size and not packet.is_discard:
+            seconds = _to_seconds(packet.dts if packet.pts is None else packet.pts, stream)
+            yield index * step if seconds is None else seconds
+
+
+def _nominal_step(stream: av.VideoStream) -> float:
+    return float(1 / (stream.guessed_rate or stream.average_rate or _FALLBACK_RATE))
+
+
+def _to_seconds(ticks: int | None, stream: av.VideoStream) -> float | None:
+    time_base = stream.time_base
+    return None if ticks is None or time_base is None else ticks * time_base.numerator / time_base.denominator

@@ -1,0 +1,61 @@
+"""Writes video."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+from tcoh.data.footage.source import Pixels
+from tcoh.errors import InputError
+
+_CONSTANT_RATE_FACTOR = 16  # x264's quality scale: 0 is lossless and 23 its default.
+_BT709 = 1  # FFmpeg's code for the matrix, for the primaries and for the transfer curve.
+
+
+def write_video(path: str | Path, frames: Iterable[Pixels], fps: float) -> None:
+    """Streams RGB frames of one shape, [height, width, 3], to an H.264 mp4, written atomically."""
+    if not 0 < fps < math.inf:
+        raise InputError(f"{path}: fps must be a positive number, not {fps}.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=Path(path).parent) as folder:
+            partial = Path(folder, "video.mp4")
+            _encode(partial, frames, Fraction(float(fps)).limit_denominator(1001))
+            partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the video ({error.strerror}).") from error
+
+
+def _encode(path: Path, frames: Iterable[Pixels], rate: Fraction) -> None:
+    import av
+    from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+
+    remaining = iter(frames)
+    first = next(remaining, None)
+    if first is None:
+        raise ValueError("A video needs at least one frame.")
+    height, width = first.shape[:2]
+
+    reformatter = VideoReformatter()
+    with av.open(f"file:{path}", "w", container_options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", rate, options={"crf": str(_CONSTANT_RATE_FACTOR)})
+        stream.width, stream.height = width, height
+        # Every player reads 4:2:0, but it needs even sides.
+        stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+        stream.colorspace = stream.color_primaries = stream.color_trc = _BT709
+        stream.color_range = ColorRange.MPEG
+        stream.thread_count = 1  # x264's output depends on the number of threads.
+        for pixels in itertools.chain([first], remaining):
+            if pixels.shape != first.shape:
+                raise ValueError(f"A frame has shape {pixels.shape}, but the first has {first.shape}.")
+            frame = reformatter.reformat(
+                av.VideoFrame.from_ndarray(pixels, format="rgb24"),
+                format=stream.pix_fmt,
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND,
+                threads=1,
+            )
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
