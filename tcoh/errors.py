@@ -1,5 +1,15 @@
 """The one error that users are meant to read."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class InputError(ValueError):
     """A file, flag or setting is wrong. The message names it; the command line prints no traceback."""
+
+
+def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest valid one and the whole list."""
+    valid = list(choices)
+    hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(given, valid, n=1))
+    return InputError(f"unknown {kind} {given!r}.{hint} Valid choices: {', '.join(valid)}")

@@ -1,0 +1,5 @@
+"""`python -m tcoh`, the same as the `tcoh` command."""
+
+from tcoh.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,93 @@
+"""Reads config files and applies overrides. A mistyped key or a value out of range is an error."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ml_collections import ConfigDict
+
+from tcoh.errors import InputError, unknown_choice
+from tcoh.experiments.settings import RANGES, defaults
+
+_PACKAGE = Path(__file__).parents[1]
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "a name"}
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs that come with tcoh: inside the package in a wheel, beside it in a checkout."""
+    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_config(name_or_file: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """Resolves a shipped config or a YAML file. Overrides have dotted keys, and values as text or typed."""
+    shipped = shipped_configs()
+    path = shipped.get(name_or_file, Path(name_or_file))
+    if not path.is_file():
+        raise unknown_choice("config", name_or_file, [*shipped, "or the path of a YAML file"])
+    try:
+        with path.open("rb") as file:
+            written = yaml.safe_load(file)
+        if not isinstance(written, dict):
+            raise InputError("expected lines of the form `key: value`")
+        config = with_overrides(defaults(), written)
+    except (yaml.YAMLError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+    return with_overrides(config, overrides or {})
+
+
+def with_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """A locked copy with some values changed. Keys may be nested or dotted."""
+    known = flatten(defaults().to_dict())
+    changed = ConfigDict(config.to_dict()).lock()
+    for key, value in flatten(overrides).items():
+        if key not in known:
+            raise unknown_choice("config key", key, known)
+        changed.update_from_flattened_dict({key: _checked(key, value, known[key])})
+    return changed
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested mappings as one mapping with dotted keys."""
+
+    def leaves(prefix: str, branch: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        for key, value in branch.items():
+            if isinstance(value, Mapping):
+                yield from leaves(f"{prefix}{key}.", value)
+            else:
+                yield f"{prefix}{key}", value
+
+    return dict(leaves("", nested))
+
+
+def _checked(key: str, value: Any, default: Any) -> Any:
+    """The value in the type of its default, within its range."""
+    if isinstance(default, tuple):
+        items = tuple(_checked(key, item, default[0]) for item in _as_list(value))
+        if not items or len(set(items)) < len(items):
+            raise InputError(f"{key} must list one or more values, each once, not {value!r}")
+        return items
+    kind, converted = type(default), None
+    if value is not None:
+        with contextlib.suppress(ValueError):
+            converted = _BOOLEANS.get(str(value).lower()) if kind is bool else kind(str(value))
+    if converted is None:
+        raise InputError(f"{key} must be {_EXPECTED[kind]}, not {value!r}")
+    if kind in (int, float):
+        low, high = RANGES.get(key.rpartition(".")[2], (math.ulp(0), math.inf))
+        if not (low <= converted <= high and math.isfinite(converted)):
+            limits = "positive" if low == math.ulp(0) else f"from {low} to {high}"
+            raise InputError(f"{key} must be {limits}, not {value}")
+    return converted
+
+
+def _as_list(value: Any) -> list[Any]:
+    """Takes a list, or text such as `a,b`, `[a, b]` or `('a', 'b')`."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    items = (item.strip(" '\"") for item in str(value).strip(" []()").split(","))
+    return [item for item in items if item]

@@ -1,0 +1,1 @@
+"""Update rules. A learner moves a model toward desired outputs, and knows no strategy."""

@@ -1,0 +1,47 @@
+"""The seam between the tuning loop and a model's update rule."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+State = Any  # A pytree of arrays.
+Features = Any  # A pytree of arrays whose first axis is time.
+
+
+def _unchanged(state: State, frames: Any) -> Features:
+    return frames
+
+
+class Learner(NamedTuple):
+    """Pure functions over a pytree state.
+
+    Attributes:
+        predict: `(state, features) -> outputs`, one row of class probabilities for each frame on its own.
+        update: `(state, features, desired) -> state`, one move toward the desired outputs.
+        encode: `(state, frames) -> features`, the frozen part of the model. `update` never changes what it
+            returns, so a frame is encoded once however many runs and iterations use it.
+    """
+
+    predict: Callable[[State, Features], Array]
+    update: Callable[[State, Features, Array], State]
+    encode: Callable[[State, Any], Features] = _unchanged
+
+
+def map_frames(function: Callable[[Features], Any], frames: Features, chunk: int = 250) -> Any:
+    """Applies a frame-by-frame function to `chunk` frames at a time, which bounds its working memory."""
+    count = len(jax.tree.leaves(frames)[0])
+    if count <= chunk:
+        return function(frames)
+    chunks = -(-count // chunk)
+    rows = np.minimum(np.arange(chunks * chunk), count - 1).reshape(chunks, chunk)
+    results = jax.lax.map(lambda some: function(take_frames(frames, some)), jnp.asarray(rows))
+    return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:count], results)
+
+
+def take_frames(features: Features, rows: Any) -> Features:
+    """Indexes the time axis of every array."""
+    return jax.tree.map(lambda part: jnp.asarray(part)[rows], features)

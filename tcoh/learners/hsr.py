@@ -1,0 +1,69 @@
+"""HTM supervised refinement (HSR): tunes an HTM's probability matrices toward desired outputs."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tcoh.errors import InputError
+from tcoh.learners.base import Features, Learner, map_frames
+from tcoh.learners.hsr_messages import MATRICES, backward
+from tcoh.models.htm import HTM, Variables, levels
+
+_PROBABILITY_FLOOR = 1e-7
+
+
+def hsr(model: HTM, *, tuned: Sequence[str] = ("pcg3",), step: float = 0.008, knee: float = 0.03) -> Learner:
+    """The learner whose state is the HTM's variables.
+
+    Args:
+        model: The network.
+        tuned: Which of `pcg2`, `pcg3` and `pcw` change. Everything below the lowest is part of `encode`.
+        step: The most that the square root of a probability moves in one update.
+        knee: The gradient at which half of that step is taken.
+    """
+    if not tuned or not set(tuned) <= set(MATRICES):
+        raise InputError(f"HSR cannot tune {list(tuned)}; choose one or more of: {', '.join(MATRICES)}")
+    lowest = min(tuned, key=MATRICES.index)
+
+    def encode(variables: Variables, images: Array) -> Features:
+        net = model.bind(variables)
+
+        def frozen_levels(images: Array) -> Features:
+            responses = net.level1(images)
+            if lowest == "pcg2":
+                return responses
+            winners = net.level3(net.level2(responses))
+            return winners if lowest == "pcg3" else net.output_activations(winners).T
+
+        return map_frames(frozen_levels, images)
+
+    def predict(variables: Variables, features: Features) -> Array:
+        net = model.bind(variables)
+        if lowest == "pcw":
+            return net.posteriors(features.T)
+        winners = features if lowest == "pcg3" else net.level3(net.level2(features))
+        return net.posteriors(net.output_activations(winners))
+
+    def update(variables: Variables, features: Features, desired: Array) -> Variables:
+        gradients = backward(model, variables, features, desired, lowest)
+        params = variables["params"]
+        moved = {name: descend(params[name], gradients[name], step, knee) for name in tuned}
+        return {**variables, "params": {**params, **moved}}
+
+    return Learner(predict, update, encode)
+
+
+def descend(
+    matrix: Float[Array, "*node coincidence column"], gradient: Array, step: float, knee: float
+) -> Float[Array, "*node coincidence column"]:
+    """One bounded step on the square roots of the probabilities; each column ends as a distribution.
+
+    √P ← √P − step · g / (|g| + knee), where g = √P · ∂L/∂P. Square roots are the natural coordinates of a
+    distribution: small entries can grow, unlike under a multiplicative rule, and do not swamp the large
+    ones, as under an additive rule.
+    """
+    root = jnp.sqrt(matrix)
+    slope = jnp.nan_to_num(root * gradient)
+    root = jnp.maximum(root - step * (slope / (jnp.abs(slope) + knee)), _PROBABILITY_FLOOR**0.5)
+    return levels.normalise(root**2, axis=-2)

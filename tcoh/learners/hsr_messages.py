@@ -1,0 +1,107 @@
+"""HSR's backward belief-propagation messages. docs/htm.md derives them.
+
+Each node receives π[g] = ∂L/∂log λ[g] from its parents, turns it into a gradient for its matrix, and sends
+r_j = ∂L/∂log y_j on to its children. L is the squared error, summed over frames, with the desired outputs
+held constant.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tcoh.learners.base import Features
+from tcoh.models.htm import HTM, Variables, levels
+from tcoh.models.htm.levels import einsum
+
+MATRICES = ("pcg2", "pcg3", "pcw")  # From the bottom up.
+
+
+def backward(
+    model: HTM, variables: Variables, features: Features, desired: Float[Array, "time classes"], lowest: str
+) -> dict[str, Array]:
+    """∂L/∂matrix for `lowest` and every matrix above it.
+
+    `features` is the input of the lowest matrix's level: filter responses for `pcg2`, level 3's winners for
+    `pcg3`, and the output node's activations for `pcw`.
+    """
+    net = model.bind(variables)
+    if lowest == "pcw":
+        return {"pcw": _output_node(net, features.T, desired)[0]}
+
+    winners = features if lowest == "pcg3" else net.level3(net.level2(features))
+    groups = levels.level3_groups(winners, net.pcg3)
+    pcw_gradient, to_groups = _output_node(net, net.output_activations(winners), desired)
+    pcg3_gradient, to_winners = _level3_nodes(net, winners, to_groups / groups)
+    gradients = {"pcw": pcw_gradient, "pcg3": pcg3_gradient}
+    if lowest == "pcg2":
+        gradients["pcg2"] = _level2_nodes(net, features, winners, to_winners)
+    return gradients
+
+
+def _output_node(
+    net: HTM, activations: Float[Array, "coincidence time"], desired: Float[Array, "time classes"]
+) -> tuple[Float[Array, "coincidence classes"], Float[Array, "time node group"]]:
+    """PCW's gradient, and π for each level-3 node."""
+    scores = levels.class_scores(activations, net.pcw, net.prior)
+    outputs = levels.normalise(scores, axis=1)
+    error = jnp.where(jnp.isfinite(desired).all(axis=1, keepdims=True), outputs - desired, 0)
+    to_scores = net.prior * _through_normalisation(error, scores)
+    to_coincidences = activations * einsum("jw,tw->jt", net.pcw, to_scores)
+    templates = jax.nn.one_hot(net.patterns4, net.level3_groups, dtype=activations.dtype)
+    to_groups = einsum("jt,jng->tng", to_coincidences, net.output_sharpness * templates)
+    return einsum("jt,tw->jw", activations, to_scores), to_groups
+
+
+def _level3_nodes(
+    net: HTM, winners: levels.Winners, to_messages: Float[Array, "time node group"]
+) -> tuple[Float[Array, "node coincidence group"], Float[Array, "time node winner"]]:
+    """Level 3's PCG gradient and r for each winner, from π / λ.
+
+    The output is blind to the scale of a node's activations, so r sums to 0 and passes their softmax as it is.
+    """
+    time, nodes, _ = winners.coincidences.shape
+    frame, node = np.ogrid[:time, :nodes]
+    dense = jnp.zeros((nodes, net.level3_coincidences, time), to_messages.dtype)
+    dense = dense.at[node[..., None], winners.coincidences, frame[..., None]].set(
+        winners.activations, unique_indices=True, mode="promise_in_bounds"
+    )
+    rows = net.pcg3[node[..., None], winners.coincidences]
+    to_winners = winners.activations * einsum("tnkg,tng->tnk", rows, to_messages)
+    return einsum("nct,tng->ncg", dense, to_messages), to_winners
+
+
+def _level2_nodes(
+    net: HTM,
+    responses: Float[Array, "time node filter"],
+    winners: levels.Winners,
+    to_winners: Float[Array, "time node winner"],
+) -> Float[Array, "node coincidence group"]:
+    """Level 2's PCG gradient. A child sums the messages of all its parents."""
+    activations = levels.level2_activations(responses, net.patterns2, net.level2_sharpness)
+    groups = levels.level2_groups(activations, net.pcg2)
+    floored = levels.normalise(groups, axis=2) + net.message_floor
+
+    frame, node = np.ogrid[: len(responses), : len(levels.LEVEL3_CHILDREN)]
+    chosen = net.patterns3[node[..., None], winners.coincidences]  # time, node, winner, child
+    place = (frame[..., None, None], levels.LEVEL3_CHILDREN[:, None, :], chosen)
+    exponents = _child_exponents(net, jnp.log(floored)[place])
+    to_log_messages = jnp.zeros_like(groups).at[place].add(to_winners[..., None] * exponents)
+    return einsum("tnc,tng->ncg", activations, _through_normalisation(to_log_messages / floored, groups))
+
+
+def _child_exponents(net: HTM, log_messages: Float[Array, "*winner child"]) -> Float[Array, "*winner child"]:
+    """Each child's exponent in a coincidence, averaged over the receptive fields by their share of it."""
+    fields = levels.FIELDS if net.partial_fields else levels.FIELDS[:1]
+    exponents = np.zeros((len(fields), log_messages.shape[-1]))
+    for row, field in zip(exponents, fields, strict=True):
+        row[field] = net.level3_sharpness / len(field)
+    penalties = net.partial_penalty * (np.arange(len(fields)) > 0)
+    shares = jax.nn.softmax(einsum("...k,fk->...f", log_messages, jnp.asarray(exponents)) - penalties)
+    return einsum("...f,fk->...k", shares, jnp.asarray(exponents))
+
+
+def _through_normalisation(gradient: Array, masses: Array) -> Array:
+    """Carries a gradient with respect to m / Σm back to m, along the last axis."""
+    total = masses.sum(axis=-1, keepdims=True)
+    return (gradient - (gradient * masses).sum(axis=-1, keepdims=True) / total) / total

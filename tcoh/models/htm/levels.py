@@ -1,0 +1,161 @@
+"""The forward messages of each HTM level, as functions of arrays. docs/htm.md has the equations."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+IMAGE_SIDE = 32
+FILTER_SIDE = 8
+
+# An accelerator's default would round float32 products to fewer bits.
+PRECISION = jax.lax.Precision.HIGHEST
+
+
+def _windows(side: int, window: int, stride: int) -> Int[np.ndarray, "node child"]:
+    """The row-major child numbers of each square window on a square grid."""
+    grid = np.arange(side * side).reshape(side, side)
+    views = np.lib.stride_tricks.sliding_window_view(grid, (window, window))
+    return views[::stride, ::stride].reshape(-1, window * window)
+
+
+LEVEL1_CHILDREN = _windows(IMAGE_SIDE, FILTER_SIDE, stride=2)  # 13×13 nodes of 8×8 pixels
+LEVEL3_CHILDREN = _windows(13, 5, stride=4)  # 3×3 nodes of 5×5 level-2 nodes
+
+_ROW, _COLUMN = np.divmod(np.arange(25), 5)
+# The children of a level-3 node that each field attends to: all, then the top, bottom, left and right parts.
+FIELDS = [np.flatnonzero(kept) for kept in (_ROW >= 0, _ROW < 3, _ROW > 1, _COLUMN < 3, _COLUMN > 1)]
+
+
+class Winners(NamedTuple):
+    """The most active coincidences of each level-3 node. All the others count as zero."""
+
+    coincidences: Int[Array, "time node winner"]
+    activations: Float[Array, "time node winner"]
+
+
+def einsum(subscripts: str, *operands: Array) -> Array:
+    """`jnp.einsum` at full precision."""
+    return jnp.einsum(subscripts, *operands, precision=PRECISION)
+
+
+def normalise(masses: Array, axis: int) -> Array:
+    """Scales non-negative masses to sum to 1."""
+    return masses / masses.sum(axis, keepdims=True)
+
+
+def dilobe_filters(key: Array, count: int) -> Float[Array, "filter pixel"]:
+    """Random differences of two Gaussian lobes. Each lobe sums to 1, and each filter has norm 1."""
+    centre_key, width_key, angle_key = jax.random.split(key, 3)
+    centres = jax.random.uniform(centre_key, (2, 2, count, 1), minval=1, maxval=FILTER_SIDE - 2)
+    widths = jax.random.uniform(width_key, (2, 2, count, 1), minval=0.5, maxval=1.2)
+    angles = jax.random.uniform(angle_key, (2, count, 1), maxval=jnp.pi)
+    rows, columns = np.divmod(np.arange(FILTER_SIDE**2), FILTER_SIDE)
+    down, across = rows - centres[0], columns - centres[1]
+    major = (down * jnp.cos(angles) + across * jnp.sin(angles)) / widths[0]
+    minor = (across * jnp.cos(angles) - down * jnp.sin(angles)) / widths[1]
+    positive, negative = jax.nn.softmax(-(major**2 + minor**2) / 2)
+    return (positive - negative) / jnp.linalg.norm(positive - negative, axis=1, keepdims=True)
+
+
+def filter_responses(
+    images: Float[Array, "time 32 32"], filters: Float[Array, "filter pixel"], contrast_floor: float
+) -> Float[Array, "time node filter"]:
+    """Level 1: r / sqrt(‖r‖² + ε²), which discounts contrast without amplifying blank patches."""
+    responses = einsum("tnp,fp->tnf", images.reshape(len(images), -1)[:, LEVEL1_CHILDREN], filters)
+    return responses * jax.lax.rsqrt((responses**2).sum(axis=2, keepdims=True) + contrast_floor**2)
+
+
+def level2_activations(
+    responses: Float[Array, "time node filter"],
+    coincidences: Float[Array, "coincidence filter"],
+    sharpness: float,
+) -> Float[Array, "time node coincidence"]:
+    """y = softmax(−β ‖r − c‖²)."""
+    closeness = 2 * einsum("tnf,cf->tnc", responses, coincidences) - (coincidences**2).sum(axis=1)
+    return jax.nn.softmax(sharpness * closeness)
+
+
+def level2_groups(
+    activations: Float[Array, "time node coincidence"], pcg: Float[Array, "node coincidence group"]
+) -> Float[Array, "time node group"]:
+    """λ[g] = Σ_j PCG_jg y_j, not yet normalised."""
+    return einsum("tnc,ncg->tng", activations, pcg)
+
+
+def level2(
+    responses: Float[Array, "time node filter"],
+    coincidences: Float[Array, "coincidence filter"],
+    pcg: Float[Array, "node coincidence group"],
+    sharpness: float,
+) -> Float[Array, "time node group"]:
+    """The messages that level 2 sends up, each a distribution over its groups."""
+    return normalise(level2_groups(level2_activations(responses, coincidences, sharpness), pcg), axis=2)
+
+
+def level3_scores(
+    log_messages: Float[Array, "time child group"],
+    coincidences: Int[Array, "node coincidence 25"],
+    sharpness: float,
+    partial_penalty: float | None,
+) -> Float[Array, "node time coincidence"]:
+    """log Σ_F prior(F) Π_{n∈F} λ_n[c_jn]^(β/|F|), over the receptive fields F.
+
+    The whole field has prior 1 and each partial one exp(−penalty). With no penalty only the whole one counts.
+    """
+    templates = jax.nn.one_hot(coincidences, log_messages.shape[2], dtype=log_messages.dtype)
+
+    def score(field: np.ndarray) -> Array:
+        children = log_messages[:, LEVEL3_CHILDREN[:, field]] * (sharpness / len(field))
+        return einsum("tnkg,nckg->ntc", children, templates[:, :, field])
+
+    whole = score(FIELDS[0])
+    if partial_penalty is None:
+        return whole
+    # Differences from the whole field's score are bounded by the message floor; the cap guards float32.
+    parts = sum(jnp.exp(jnp.minimum(score(field) - whole - partial_penalty, 80)) for field in FIELDS[1:])
+    return whole + jnp.log1p(parts)
+
+
+def keep_winners(scores: Float[Array, "node time coincidence"], count: int) -> Winners:
+    """A softmax over each node's `count` best coincidences."""
+    nodes, time, coincidences = scores.shape
+    best, numbers = jax.lax.top_k(scores.reshape(-1, coincidences), min(count, coincidences))
+    best, numbers = (part.reshape(nodes, time, -1).swapaxes(0, 1) for part in (best, numbers))
+    return Winners(numbers, jax.nn.softmax(best))
+
+
+def level3_groups(
+    winners: Winners, pcg: Float[Array, "node coincidence group"]
+) -> Float[Array, "time node group"]:
+    """λ[g] = Σ_j PCG_jg y_j over the winners, not yet normalised."""
+    nodes, coincidences, groups = pcg.shape
+    rows = winners.coincidences + coincidences * jnp.arange(nodes)[:, None]
+    table = pcg.reshape(-1, groups)
+    # Unrolled, the gathers fuse into one pass. As one gather and a sum they are 15 times slower on a CPU.
+    terms = [
+        winners.activations[:, :, rank, None]
+        * table.at[rows[:, :, rank]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for rank in range(rows.shape[2])
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def output_activations(
+    groups: Float[Array, "time node group"], coincidences: Int[Array, "coincidence node"], sharpness: float
+) -> Float[Array, "coincidence time"]:
+    """y_j ∝ Π_n λ_n[c_jn]^α, with the largest scaled to 1. Time is last so that whole rows are gathered."""
+    log_messages = sharpness * jnp.log(groups).transpose(1, 2, 0)
+    scores = sum(child[chosen] for child, chosen in zip(log_messages, coincidences.T, strict=True))
+    return jnp.exp(scores - jnp.max(scores, axis=0))
+
+
+def class_scores(
+    activations: Float[Array, "coincidence time"],
+    pcw: Float[Array, "coincidence classes"],
+    prior: Float[Array, " classes"],
+) -> Float[Array, "time classes"]:
+    """s_w = P(w) Σ_j PCW_jw y_j. Normalised, these are the class posteriors."""
+    return einsum("jw,jt->wt", pcw * prior, activations).T

@@ -1,0 +1,49 @@
+"""Accuracy curves with 95 % intervals."""
+
+import io
+import itertools
+import textwrap
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tcoh.report.summary import half_width
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = ("#000000", "#999999", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00")
+PLAIN_TEXT = {"text.parse_math": False}
+
+
+def png(figure: Figure) -> bytes:
+    """A figure as the bytes of a PNG file."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()
+
+
+@mpl.rc_context(PLAIN_TEXT)
+def plot_curves(curves: pd.DataFrame, title: str) -> bytes:
+    """One panel for each test set and one line for each method, as a PNG."""
+    panels = curves.groupby("test_set", sort=False)
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(4.4 * columns + 2.2, 3.2 * rows + 0.9), layout="constrained")
+    methods = list(dict.fromkeys(zip(curves.model, curves.strategy, strict=True)))
+    styles = dict(zip(methods, itertools.cycle(itertools.product("os^", _COLOURS))))
+    legend = {}
+    for place, (test_set, tested) in enumerate(panels, start=1):
+        axes = figure.add_subplot(rows, columns, place, title=test_set, xlabel="batch", ylabel="accuracy, %")
+        for method, curve in tested.groupby(["model", "strategy"], sort=False):
+            by_batch = (100 * curve.accuracy).groupby(curve.batch)
+            mean, margin = by_batch.mean(), by_batch.agg(half_width)
+            marker, colour = styles[method]
+            label = " ".join(method) if curves.model.nunique() > 1 else method[1]
+            (legend[label],) = axes.plot(mean, color=colour, marker=marker, markersize=3)
+            axes.fill_between(mean.index, mean - margin, mean + margin, color=colour, alpha=0.18, linewidth=0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.25)
+    figure.legend(list(legend.values()), list(legend), loc="outside right center", frameon=False)
+    figure.suptitle(textwrap.fill(title, int(12 * figure.get_figwidth())), fontsize=10)
+    return png(figure)

@@ -1,0 +1,28 @@
+"""Means over runs with their 95 % intervals, and the table of them."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from tabulate import tabulate
+
+
+def half_width(values: pd.Series) -> float:
+    """Half the width of the 95 % Student t interval of the mean. NaN for a single value."""
+    return float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else np.nan
+
+
+def summary_table(curves: pd.DataFrame) -> str:
+    """Accuracy after the first and last batches, and the gain, as a Markdown table in percent."""
+    rows = []
+    for test_set, tested in curves.groupby("test_set", sort=False):
+        for method, curve in tested.groupby(["model", "strategy"], sort=False):
+            by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
+            start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
+            rows.append([test_set, *method, f"{start.mean():.1f}", _mean(end), _mean(end - start, "+")])
+    headers = ["test set", "model", "strategy", "start", "end", "gain"]
+    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+
+
+def _mean(values: pd.Series, sign: str = "") -> str:
+    interval = f" ± {half_width(values):.1f}" if len(values) > 1 else ""
+    return f"{values.mean():{sign}.1f}{interval}"
