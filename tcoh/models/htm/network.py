@@ -52,7 +52,7 @@ class HTM(nn.Module):
     partial_penalty: float = 4.0
     winners: int = 16
     output_coincidences: int = 1000
-    output_sharpness: float = 0.4
+    output_sharpness: float = 0.3
 
     def setup(self) -> None:
         level2_nodes, (level3_nodes, children) = len(levels.LEVEL1_CHILDREN), levels.LEVEL3_CHILDREN.shape
