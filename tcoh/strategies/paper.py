@@ -16,7 +16,8 @@ Labels = Int[Array, " time"]
 
 def supt(outputs: Outputs, labels: Labels) -> Outputs:
     """Supervised tuning (eq. 2): d(t) = Δ_w, the one-hot label."""
-    chex.assert_shape(outputs, (len(labels), None))
+    chex.assert_rank([outputs, labels], [2, 1])
+    chex.assert_equal_shape_prefix([outputs, labels], 1)
     return jax.nn.one_hot(labels, outputs.shape[1], dtype=outputs.dtype)
 
 
