@@ -24,6 +24,11 @@ def hsr(model: HTM, *, tuned: Sequence[str] = ("pcg3",), step: float = 0.008, kn
     """
     if not tuned or not set(tuned) <= set(MATRICES):
         raise InputError(f"HSR cannot tune {list(tuned)}; choose one or more of: {', '.join(MATRICES)}")
+    # Either may be a tracer in a sweep, and then cannot be checked.
+    if isinstance(step, int | float) and not 0 <= step <= 1:
+        raise InputError(f"HSR's step must be from 0 to 1, not {step}")
+    if isinstance(knee, int | float) and not knee > 0:
+        raise InputError(f"HSR's knee must be positive, not {knee}")
     lowest = min(tuned, key=MATRICES.index)
 
     def encode(variables: Variables, images: Array) -> Features:

@@ -5,6 +5,7 @@ r_j = ∂L/∂log y_j on to its children. L is the squared error, summed over fr
 held constant.
 """
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +45,7 @@ def _output_node(
 ) -> tuple[Float[Array, "coincidence classes"], Float[Array, "time node group"]]:
     """PCW's gradient, and π for each level-3 node."""
     scores = levels.class_scores(activations, net.pcw, net.prior)
+    chex.assert_equal_shape([scores, desired])
     outputs = levels.normalise(scores, axis=1)
     error = jnp.where(jnp.isfinite(desired).all(axis=1, keepdims=True), outputs - desired, 0)
     to_scores = net.prior * _through_normalisation(error, scores)
@@ -58,7 +60,7 @@ def _level3_nodes(
 ) -> tuple[Float[Array, "node coincidence group"], Float[Array, "time node winner"]]:
     """Level 3's PCG gradient and r for each winner, from π / λ.
 
-    The output is blind to the scale of a node's activations, so r sums to 0 and passes their softmax as it is.
+    The output is blind to the scale of a node's activations, so r sums to 0 and their softmax keeps it.
     """
     time, nodes, _ = winners.coincidences.shape
     frame, node = np.ogrid[:time, :nodes]
