@@ -29,10 +29,7 @@ def pretrain_htm(
         variables.
     """
     images, labels = jnp.asarray(images), np.asarray(labels)
-    if len(images) != len(labels) or len(images) < 2:
-        raise InputError(f"pre-training needs two or more frames with a label each, not {images.shape}")
-    if labels.min() < 0 or labels.max() >= model.classes:
-        raise InputError(f"labels must be in 0..{model.classes - 1}, not {labels.min()}..{labels.max()}")
+    _check_flow(np.asarray(images), labels, model.classes)
     filter_key, sample_key = jax.random.split(key)
     rng = np.random.default_rng(np.asarray(jax.random.bits(sample_key, (4,))))
 
@@ -67,6 +64,24 @@ def pretrain_htm(
         output_coincidences=len(coincidences4),
     )
     return fitted, jax.tree.map(jnp.asarray, variables)
+
+
+def _check_flow(images: np.ndarray, labels: np.ndarray, classes: int) -> None:
+    if images.shape[1:] != (levels.IMAGE_SIDE, levels.IMAGE_SIDE):
+        raise InputError(f"an HTM takes grey 32×32 frames, not an array of shape {images.shape}")
+    if not jnp.issubdtype(images.dtype, jnp.floating):
+        raise InputError(f"pixels must be floats in 0..1, not {images.dtype}")
+    if not np.isfinite(images).all():
+        raise InputError("pixels must be finite")
+    if labels.shape != (len(images),) or len(images) < 2:
+        raise InputError(
+            "pre-training needs two or more frames with a label each, "
+            f"not {len(images)} with labels of shape {labels.shape}"
+        )
+    if not np.issubdtype(labels.dtype, np.integer):
+        raise InputError(f"labels must be whole numbers, not {labels.dtype}")
+    if labels.min() < 0 or labels.max() >= classes:
+        raise InputError(f"labels must be in 0..{classes - 1}, not {labels.min()}..{labels.max()}")
 
 
 def _learn_level2(
@@ -126,8 +141,13 @@ def _group_level3(
         active = csr_array((activations[:, node].ravel(), (rows, numbers[:, node].ravel())), (time, count))
         following = active[:-1].T @ active[1:]
         affinity = _affinity((following + following.T + active.T @ active).toarray())
-        tree = linkage(squareform(affinity.max() - affinity, checks=False), "average")
-        members = (cut_tree(tree, groups) == np.arange(groups)) * (active.sum(axis=0)[:, None] + 1e-12)
+        # Copies of a coincidence beyond the number of winners are never active. Being near nothing, each
+        # would take a group to itself, so they are clustered only where groups are left over.
+        mass = active.sum(axis=0)
+        used = np.argsort(mass == 0, kind="stable")[: max(np.count_nonzero(mass), groups, 2)]
+        tree = linkage(squareform(affinity.max() - affinity[np.ix_(used, used)], checks=False), "average")
+        members = np.zeros((count, groups))
+        members[used] = (cut_tree(tree, groups) == np.arange(groups)) * (mass[used, None] + 1e-12)
         pcg[node] = (members / members.sum(axis=0) + _MEMBERSHIP_FLOOR / count) / (1 + _MEMBERSHIP_FLOOR)
     return pcg
 
