@@ -20,7 +20,7 @@ def train_cnn(
     images: Images,
     labels: Labels,
     *,
-    steps: int = 1000,
+    steps: int = 800,
     minibatch: int = 40,
     learning_rate: float = 0.01,
     weight_decay: float = 0.05,

@@ -10,7 +10,7 @@ Features = Float[Array, "time feature"]
 
 
 def lame(
-    outputs: Outputs, features: Features, *, neighbours: int = 5, weight: float = 1.0, steps: int = 30
+    outputs: Outputs, features: Features, *, neighbours: int = 10, weight: float = 0.5, steps: int = 30
 ) -> Outputs:
     """Makes the frames of one batch agree with their nearest neighbours, whatever their order in time.
 

@@ -13,8 +13,8 @@ from jaxtyping import Array, Float
 Outputs = Float[Array, "time classes"]
 Belief = Float[Array, " classes"]
 
-STAY = 0.95
-FLOOR = 0.1
+STAY = 0.99
+FLOOR = 0.3
 
 # Keeps every class possible at floor = 0 or stay = 1. Its square is still a normal float32.
 _TINY = 1e-18

@@ -30,8 +30,8 @@ def tent(
     images: Images,
     labels: Labels,
     *,
-    learning_rate: float = 0.001,
-    minibatch: int = 100,
+    learning_rate: float = 0.003,
+    minibatch: int = 250,
     passes: int = 1,
 ) -> tuple[Learner, TentState]:
     """Lowers the entropy of the outputs by tuning only the batch-norm scales and biases.
