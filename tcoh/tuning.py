@@ -4,11 +4,35 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+from jax.scipy.special import entr
 from jaxtyping import Array, Int
 
+from tcoh import guard as guards
 from tcoh.errors import InputError
+from tcoh.guard import Guard, Health
 from tcoh.learners.base import Features, Learner, State
 from tcoh.strategies.registry import Strategy, needs
+
+
+class BatchLog(NamedTuple):
+    """What happened in a batch's first iteration. No label goes into it.
+
+    Attributes:
+        used: The share of frames with a desired output that differs from their output.
+        undecided: The share that the strategy left for a memory to decide. It is part of `used`.
+        cuts: The cuts that the learner found or, if it reports no steps, the changes of desired class.
+        entropy: The mean entropy of the outputs, in bits.
+        balance: The entropy of the mean output, from 0 (one class) to 1 (all classes alike).
+        verdict: The guard's, as an index into ("ok", "drift", "collapse"). Without a guard it is 0.
+    """
+
+    used: Array
+    undecided: Array
+    cuts: Array
+    entropy: Array
+    balance: Array
+    verdict: Array
 
 
 class Tuned(NamedTuple):
@@ -17,35 +41,14 @@ class Tuned(NamedTuple):
     Attributes:
         state: The learner's state at the end.
         scores: What `evaluate` returned after each batch, stacked; None without `evaluate`.
+        log: Each field has one value for each batch.
+        best: The best health that the guard has seen; None without a guard.
     """
 
     state: State
     scores: Any
-
-
-def tune_batch(
-    learner: Learner,
-    strategy: Strategy,
-    state: State,
-    features: Features,
-    *,
-    labels: Int[Array, " time"] | None = None,
-    iterations: int = 4,
-) -> State:
-    """Tunes on one flow of encoded frames, with fresh desired outputs in each iteration.
-
-    `labels` reach the strategy only if it has an argument of that name, and never reach the learner.
-    """
-
-    def iterate(state: State, _: None) -> tuple[State, None]:
-        offered = {} if labels is None else {"labels": labels}
-        if missing := [name for name in needs(strategy) if name not in offered]:
-            raise InputError(f"the strategy needs {', '.join(missing)}, which this tuning does not provide")
-        outputs = learner.predict(state, features)
-        desired = strategy(outputs, **{name: offered[name] for name in needs(strategy)})
-        return learner.update(state, features, jax.lax.stop_gradient(desired)), None
-
-    return jax.lax.scan(iterate, state, length=iterations)[0]
+    log: BatchLog
+    best: Health | None
 
 
 def tune(
@@ -55,17 +58,65 @@ def tune(
     batches: Any,
     *,
     labels: Int[Array, "batch time"] | None = None,
-    iterations: int = 4,
+    guard: Guard | None = None,
     evaluate: Callable[[State], Any] | None = None,
 ) -> Tuned:
-    """Scans over batches of frames, shaped `[batch, time, ...]`. Only the state passes from one to the next.
+    """Scans over batches of frames, shaped `[batch, time, ...]`. It works under `jax.jit` and `jax.vmap`.
 
-    It works under `jax.jit` and `jax.vmap`.
+    Args:
+        learner: Predicts and updates.
+        strategy: Turns one batch's outputs into desired outputs.
+        state: The learner's state. Nothing else passes from one batch to the next.
+        batches: Each is one flow of frames in time order, with no clip boundaries.
+        labels: They reach the strategy only if it has an argument of that name, and never the learner.
+        guard: Takes back the batches that do harm.
+        evaluate: Scores the state after each batch.
     """
 
-    def step(state: State, batch: tuple[Any, Array | None]) -> tuple[State, Any]:
-        features = learner.encode(state, batch[0])
-        state = tune_batch(learner, strategy, state, features, labels=batch[1], iterations=iterations)
-        return state, evaluate(state) if evaluate else None
+    def step(carried: tuple[State, Health | None], batch: tuple[Any, Array | None]) -> tuple[Any, Any]:
+        before, best = carried
+        state, log = _tune_batch(learner, strategy, before, learner.encode(before, batch[0]), batch[1])
+        if guard and best:
+            health = guards.measure(guard, state)
+            log = log._replace(verdict=guards.judge(guard, best, health))
+            state = jax.tree.map(lambda old, new: jnp.where(log.verdict > 0, old, new), before, state)
+            best = guards.better(best, health)
+        return (state, best), (evaluate(state) if evaluate else None, log)
 
-    return Tuned(*jax.lax.scan(step, state, (batches, labels)))
+    best = guards.better(guard.best, guards.measure(guard, state)) if guard else None
+    (state, best), (scores, log) = jax.lax.scan(step, (state, best), (batches, labels))
+    return Tuned(state, scores, log, best)
+
+
+def _tune_batch(
+    learner: Learner, strategy: Strategy, state: State, features: Features, labels: Array | None
+) -> tuple[State, BatchLog]:
+    def iterate(state: State, _: None) -> tuple[State, BatchLog]:
+        evidence = learner.evidence(state, features)
+        offered = evidence if labels is None else {**evidence, "labels": labels}
+        if missing := [name for name in needs(strategy) if name not in offered]:
+            raise InputError(
+                f"the strategy needs {' and '.join(missing)}, which this tuning does not provide"
+            )
+        outputs = learner.predict(state, features)
+        desired = jax.lax.stop_gradient(
+            strategy(outputs, **{name: offered[name] for name in needs(strategy)})
+        )
+        if desired.shape != outputs.shape:
+            raise InputError(f"the strategy returned shape {desired.shape} for outputs of {outputs.shape}")
+        return learner.update(state, features, desired), _describe(outputs, desired, evidence.get("steps"))
+
+    state, logs = jax.lax.scan(iterate, state, length=learner.iterations)
+    return state, jax.tree.map(lambda values: values[0], logs)
+
+
+def _describe(outputs: Array, desired: Array, steps: Array | None) -> BatchLog:
+    cuts = jnp.diff(desired.argmax(axis=1)) != 0 if steps is None else steps[1:] > 1
+    return BatchLog(
+        used=(desired != outputs).any(axis=1).mean(),
+        undecided=(~desired.any(axis=1)).mean(),
+        cuts=cuts.sum(),
+        entropy=entr(outputs).sum(axis=1).mean() / jnp.log(2),
+        balance=entr(outputs.mean(axis=0)).sum() / jnp.log(max(outputs.shape[1], 2)),
+        verdict=jnp.zeros((), jnp.int32),
+    )

@@ -26,10 +26,10 @@ def main(arguments: Sequence[str]) -> None:
     parse(given, __doc__, arguments, most=0)
     require(given, "config", "workdir")
 
-    from tcoh.experiments.config import load_config
+    from tcoh.experiments.config import load_experiment
     from tcoh.experiments.job import run_job
 
-    config = load_config(
+    experiment = load_experiment(
         given.config, {name.removeprefix("config."): given[name].value for name in overrides}
     )
     workdir = Path(given.workdir).expanduser()
@@ -41,5 +41,5 @@ def main(arguments: Sequence[str]) -> None:
             bar.set_description(activity, refresh=False)
             bar.update(done - bar.n)
 
-        summary = run_job(config, workdir, data_dir, show)
+        summary = run_job(experiment, workdir, data_dir, show)
     print(f"{summary}\nPlot: {workdir / 'curves.png'}\nCurves: {workdir / 'curves.csv'}")

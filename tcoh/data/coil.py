@@ -38,20 +38,37 @@ def protocol_poses(*, test_offset: int = 0, walk_seed: int = 0, batches: int = 1
     if test_offset % DEGREES_PER_POSE or test_offset >= TEST_SPACING_DEGREES:
         raise InputError(f"test_offset must be one of 0, 5, ..., 55 degrees, not {test_offset}.")
     test = np.arange(test_offset, 360, TEST_SPACING_DEGREES) // DEGREES_PER_POSE
-    ring = np.setdiff1d(np.arange(POSES), (test[:, None] + [-1, 0, 1]) % POSES)
-
     rng = np.random.default_rng(walk_seed)
-    train = []
-    for _ in range(batches):
-        starts = rng.integers(len(ring), size=(OBJECTS, 1))
-        turns = np.where(rng.random((OBJECTS, CLIP_LENGTH - 1)) < FLIP_PROBABILITY, -1, 1)
-        steps = rng.choice([-1, 1], size=(OBJECTS, 1)) * np.cumprod(turns, axis=1)
-        train.append(ring[np.cumsum(np.hstack([starts, steps]), axis=1) % len(ring)])
-    return Protocol(np.stack(train), test)
+    return Protocol(np.stack([_walks(rng, test, OBJECTS, CLIP_LENGTH) for _ in range(batches)]), test)
+
+
+def extra_clips(benchmark: Benchmark, objects: np.ndarray, *, clip_length: int, seed: int) -> Clips:
+    """Draws one further walk for each entry of `objects`. The benchmark must be loaded with `every_frame`."""
+    require_integers(minimum=1, clip_length=clip_length)
+    if not benchmark.provenance.get("every_frame"):
+        raise InputError("Extra clips need COIL-100 loaded with every_frame=True.")
+    test = np.unique(benchmark.tests["test"].frames % POSES)
+    poses = _walks(np.random.default_rng(seed).spawn(1)[0], test, objects.size, clip_length)
+    return Clips(objects[..., None] * POSES + poses.reshape(*objects.shape, clip_length), objects)
+
+
+def _walks(
+    rng: np.random.Generator, test: np.ndarray, count: int, length: int
+) -> Int[np.ndarray, "clip time"]:
+    ring = np.setdiff1d(np.arange(POSES), (test[:, None] + [-1, 0, 1]) % POSES)
+    starts = rng.integers(len(ring), size=(count, 1))
+    turns = np.where(rng.random((count, length - 1)) < FLIP_PROBABILITY, -1, 1)
+    steps = rng.choice([-1, 1], size=(count, 1)) * np.cumprod(turns, axis=1)
+    return ring[np.cumsum(np.hstack([starts, steps]), axis=1) % len(ring)]
 
 
 def load_benchmark(
-    data_dir: Path | None, *, test_offset: int = 0, walk_seed: int = 0, batches: int = 10
+    data_dir: Path | None,
+    *,
+    test_offset: int = 0,
+    walk_seed: int = 0,
+    batches: int = 10,
+    every_frame: bool = False,
 ) -> Benchmark:
     """Loads grey 32×32 frames, with one clip of each object in every batch and 600 single test frames.
 
@@ -60,11 +77,12 @@ def load_benchmark(
         test_offset: The first test pose, in degrees. 30 is the validation split.
         walk_seed: Picks the training walks.
         batches: Training batches, counting the labelled one.
+        every_frame: Keeps all 7,200 frames, as `extra_clips` needs, and not only those in use.
     """
     poses = protocol_poses(test_offset=test_offset, walk_seed=walk_seed, batches=batches)
     labels = np.arange(OBJECTS)
     train_views, test_views = (labels[:, None] * POSES + numbers for numbers in poses)
-    views = np.union1d(train_views, test_views)
+    views = np.arange(OBJECTS * POSES) if every_frame else np.union1d(train_views, test_views)
     train = Clips(np.searchsorted(views, train_views), np.tile(labels, (batches, 1)))
     test = Clips(np.searchsorted(views, test_views).reshape(-1, 1), np.repeat(labels, len(poses.test)))
 
@@ -79,6 +97,7 @@ def load_benchmark(
     provenance: dict[str, str | int | bool] = {
         "data": "coil",
         "source_size": f"{width}x{height}",
+        "every_frame": every_frame,
         "walks": "generated",
         "walk_seed": int(walk_seed),
         "test_offset": int(test_offset),

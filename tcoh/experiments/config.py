@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from ml_collections import ConfigDict
@@ -17,14 +17,32 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "a name"}
 
 
+class Experiment(NamedTuple):
+    """A config, and any named cases that each change some of its dotted keys."""
+
+    config: ConfigDict
+    cases: dict[str, dict[str, Any]]
+
+    def resolved(self) -> dict[str, ConfigDict]:
+        """The whole config of each case. With no cases there is one, whose name is empty."""
+        return {name: with_overrides(self.config, each) for name, each in (self.cases or {"": {}}).items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `parse_experiment` reads."""
+        return {**self.config.to_dict(), **({"cases": self.cases} if self.cases else {})}
+
+
 def shipped_configs() -> dict[str, Path]:
     """The configs that come with tcoh: inside the package in a wheel, beside it in a checkout."""
     folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_config(name_or_file: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """Resolves a shipped config or a YAML file. Overrides have dotted keys, and values as text or typed."""
+def load_experiment(name_or_file: str, overrides: Mapping[str, Any] | None = None) -> Experiment:
+    """Resolves a shipped config or a YAML file. Overrides have dotted keys, and values as text or typed.
+
+    An override holds in every case. The override `cases` picks cases by name.
+    """
     shipped = shipped_configs()
     path = shipped.get(name_or_file, Path(name_or_file))
     if not path.is_file():
@@ -32,12 +50,31 @@ def load_config(name_or_file: str, overrides: Mapping[str, Any] | None = None) -
     try:
         with path.open("rb") as file:
             written = yaml.safe_load(file)
-        if not isinstance(written, dict):
-            raise InputError("expected lines of the form `key: value`")
-        config = with_overrides(defaults(), written)
+        config, cases = parse_experiment(written)
     except (yaml.YAMLError, InputError) as error:
         raise InputError(f"{path}: {error}") from error
-    return with_overrides(config, overrides or {})
+    overrides = dict(overrides or {})
+    chosen = _as_list(overrides.pop("cases", list(cases)))
+    for name in chosen:
+        if name not in cases:
+            raise unknown_choice("case", name, cases)
+    cases = {name: {k: v for k, v in cases[name].items() if k not in overrides} for name in chosen}
+    return Experiment(with_overrides(config, overrides), cases)
+
+
+def parse_experiment(written: Any) -> Experiment:
+    """Checks the content of a config file. Keys that it leaves out take their defaults."""
+    if not isinstance(written, dict):
+        raise InputError("expected lines of the form `key: value`")
+    config = with_overrides(defaults(), {key: value for key, value in written.items() if key != "cases"})
+    cases = written.get("cases") or {}
+    if not isinstance(cases, dict) or not all(isinstance(each or {}, dict) for each in cases.values()):
+        raise InputError("under `cases`, expected lines of the form `name: {key: value}`")
+    checked = {}
+    for name, changes in cases.items():
+        values = flatten(with_overrides(config, changes or {}).to_dict())
+        checked[str(name)] = {key: values[key] for key in flatten(changes or {})}
+    return Experiment(config, checked)
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:

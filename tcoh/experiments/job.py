@@ -7,55 +7,83 @@ import jax
 import pandas as pd
 from ml_collections import ConfigDict
 
+from tcoh.data.benchmark import Benchmark
 from tcoh.experiments import workdir as folder
+from tcoh.experiments.config import Experiment
 from tcoh.experiments.datasets import load_benchmark
-from tcoh.experiments.incremental import Protocol
-from tcoh.experiments.starts import check_model
+from tcoh.experiments.hard_streams import Scenario, StreamSettings
+from tcoh.experiments.incremental import Protocol, Rows
+from tcoh.experiments.starts import find_methods
 from tcoh.report.plots import plot_curves
-from tcoh.report.results import CURVE_COLUMNS
-from tcoh.report.summary import summary_table
+from tcoh.report.results import BATCH_COLUMNS, CURVE_COLUMNS
+from tcoh.report.summary import caption, guard_report, summary_table
+from tcoh.report.text import spreadsheet_safe
 from tcoh.storage import write_atomically
-from tcoh.strategies.registry import find_strategy
 
 Progress = Callable[[str, int, int], None]  # What is being done, runs finished, runs in all.
 
 
-def run_job(config: ConfigDict, workdir: Path, data_dir: Path | None, progress: Progress) -> str:
-    """Writes the curves, summary and plot, and returns the summary."""
-    check_model(config)
-    for name in config.strategies:
-        find_strategy(name)
-    folder.check_config(workdir, config)
-    total, done = config.runs * len(config.strategies), 0
+def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progress: Progress) -> str:
+    """Writes the curves, logs, summary and plot, and returns the summary."""
+    cases = experiment.resolved()
+    methods = {case: find_methods(config) for case, config in cases.items()}
+    folder.check_config(workdir, experiment)
+    total, done = sum(config.runs * len(methods[case]) for case, config in cases.items()), 0
     progress("loading data", done, total)
-    benchmark = load_benchmark(config.data, data_dir)
-    data = {
-        "description": benchmark.description,
-        "fingerprint": benchmark.fingerprint(),
-        **benchmark.provenance,
+    benchmarks = _load_benchmarks(cases, data_dir)
+    distinct = {id(each): each for each in benchmarks.values()}.values()
+    data = [
+        {"description": each.description, "fingerprint": each.fingerprint(), **each.provenance}
+        for each in distinct
+    ]
+    scenarios = {
+        case: Scenario(benchmarks[case], StreamSettings(**config.stream), config.seed)
+        for case, config in cases.items()
     }
 
-    with folder.claim(workdir, config, data):
-        protocol, rows = None, []
-        for number, name in enumerate(config.strategies):
-            for runs in _chunks(config):
-                part_name = f"{number}-{runs.start}-{runs.stop}"
-                if (part := folder.load_part(workdir, part_name)) is None:
-                    if protocol is None:
-                        progress("learning from the labelled batch", done, total)
-                        protocol = Protocol(config, benchmark)
-                    progress(name, done, total)
-                    part = protocol.curves(name, runs)
-                    folder.save_part(workdir, part_name, part)
-                rows += [{"model": config.model, "strategy": name, **row} for row in part]
-                done += len(runs)
+    with folder.claim(workdir, experiment, data):
+        curves: Rows = []
+        batches: Rows = []
+        for case_number, (case, config) in enumerate(cases.items()):
+            protocol = Protocol(config, scenarios.pop(case))
+            for number, method in enumerate(methods[case]):
+                for runs in _chunks(config):
+                    part_name = f"{case_number}-{number}-{runs.start}-{runs.stop}"
+                    if (part := folder.load_part(workdir, part_name)) is None:
+                        progress(f"{case} {method.model}/{method.name}".strip(), done, total)
+                        part = protocol.run(method, runs)
+                        folder.save_part(workdir, part_name, part)
+                    names, prefix = {"model": method.model, "strategy": method.name}, case and f"{case}/"
+                    curves += [
+                        {**names, **row, "test_set": prefix + row["test_set"]} for row in part["curves"]
+                    ]
+                    batches += [{**names, "case": case, **row} for row in part["batches"]]
+                    done += len(runs)
         progress("done", done, total)
-        curves = pd.DataFrame(rows, columns=CURVE_COLUMNS)
-        caption = f"{benchmark.description}. Accuracy in %: means of {config.runs} runs, with 95 % intervals."
-        summary = f"{caption}\n\n{summary_table(curves)}\n"
-        write_atomically(workdir / "curves.csv", curves.to_csv(index=False, lineterminator="\n"))
-        write_atomically(workdir / "summary.md", summary)
-        write_atomically(workdir / "curves.png", plot_curves(curves, caption))
+        return _write_results(workdir, curves, batches, [each.description for each in distinct])
+
+
+def _load_benchmarks(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str, Benchmark]:
+    """Each case's benchmark. Cases that need the same one share it."""
+    loaded: dict[tuple[str, bool], Benchmark] = {}
+    benchmarks = {}
+    for case, config in cases.items():
+        key = (config.data.to_json(), StreamSettings(**config.stream).departs)
+        if key not in loaded:
+            loaded[key] = load_benchmark(config.data, data_dir, every_frame=key[1])
+        benchmarks[case] = loaded[key]
+    return benchmarks
+
+
+def _write_results(workdir: Path, curve_rows: Rows, batch_rows: Rows, descriptions: list[str]) -> str:
+    curves = pd.DataFrame(curve_rows, columns=CURVE_COLUMNS)
+    batches = pd.DataFrame(batch_rows, columns=BATCH_COLUMNS)
+    title = caption(curves, descriptions)
+    summary = f"{title}\n\n{summary_table(curves)}\n{guard_report(batches)}"
+    for name, table in (("curves.csv", curves), ("batches.csv", batches)):
+        write_atomically(workdir / name, table.map(spreadsheet_safe).to_csv(index=False, lineterminator="\n"))
+    write_atomically(workdir / "summary.md", summary)
+    write_atomically(workdir / "curves.png", plot_curves(curves, title))
     return summary
 
 

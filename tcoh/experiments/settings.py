@@ -8,23 +8,37 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from tcoh.experiments.hard_streams import StreamSettings
+from tcoh.experiments.starts import PEERS
+from tcoh.guard import Guard
+from tcoh.learners.cnn_training import train_cnn
 from tcoh.learners.hsr import hsr
+from tcoh.learners.memory import MemorySettings
+from tcoh.models.cnn import SmallCNN
 from tcoh.models.htm import HTM
 from tcoh.strategies.registry import STRATEGIES
 
+_SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
+    label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips"""
 # Inclusive ranges, by a key's last part. Any other number must be positive.
 RANGES = {
     "seed": (0, 2**32 - 1),
     "runs": (1, 10_000),
     "chunk": (0, 10_000),
     "batches": (2, 1000),
+    "unlabelled_batches": (0, 1000),
+    "clip_length": (0, 1000),
     "validation": (0, 1000),
     "mindists": (1, 4),
-    "label_weight": (0, 1),
-    "self_confidence": (0, 1),
-    "step": (0, 1),
-    "iterations": (0, 10_000),
-    "partial_penalty": (0, math.inf),
+    "iterations": (1, 10_000),
+    "capacity": (4, 100_000),
+    "open_clips": (0, 5000),
+    "neighbours": (1, 64),
+    "sharpness": (0, 60),
+    "shift": (0, 16),
+    "stay": (0.001, 0.9999),
+    **dict.fromkeys(["partial_penalty", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)),
+    **dict.fromkeys(_SHARES.split(), (0, 1)),
     "level2_coincidences": (2, 4096),
     "level3_coincidences": (2, 10_000),
     "winners": (1, 128),
@@ -41,9 +55,16 @@ def defaults() -> ConfigDict:
             "model": "htm",
             "strategies": ("supt", "sst_a"),
             "data": {"name": "norb", "batches": 10, "mindists": (1,), "validation": 0},
+            "stream": _field_defaults(StreamSettings),
+            "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
             "strategy": {k: v for each in STRATEGIES.values() for k, v in _keyword_defaults(each).items()},
             "htm": _field_defaults(HTM),
-            "hsr": {**_keyword_defaults(hsr), "iterations": 4},
+            "hsr": _keyword_defaults(hsr),
+            "memory": _field_defaults(MemorySettings),
+            "cnn": _field_defaults(SmallCNN),
+            "cnn_training": _keyword_defaults(train_cnn),
+            "backprop": {"learning_rate": 0.001},
+            **{name: _keyword_defaults(peer) for name, peer in PEERS.items()},
         }
     )
 

@@ -1,37 +1,114 @@
-"""Trains the model that a config names on the labelled batch."""
+"""The methods that a config names, and the models that they start from."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from tcoh.errors import unknown_choice
+from tcoh.errors import InputError, unknown_choice
+from tcoh.learners import peers
+from tcoh.learners.backprop import backprop
 from tcoh.learners.base import Learner, State
+from tcoh.learners.cnn_training import train_cnn
 from tcoh.learners.hsr import hsr
 from tcoh.learners.htm_pretraining import pretrain_htm
-from tcoh.models.htm import HTM
+from tcoh.learners.memory import MemorySettings, fit_memory, probe_memory
+from tcoh.models.cnn import SmallCNN
+from tcoh.models.histograms import gradient_histograms
+from tcoh.models.htm import HTM, Variables
+from tcoh.strategies.registry import STRATEGIES, Strategy, find_strategy, needs
 
-MODELS = ("htm",)
+MODELS = ("htm", "cnn", "memory", "htm_memory", "cnn_memory")
+PEERS: dict[str, Callable[..., tuple[Learner, State]]] = {
+    "tent": peers.tent,
+    "mean_teacher": peers.mean_teacher,
+    "t3a": peers.t3a,
+}
+_GUARD_SCOPES = ("sst_m", "all", "none")
+
+
+class Method(NamedTuple):
+    """One line of a plot. A peer stands in the place of a strategy, and brings a learner of its own."""
+
+    model: str
+    name: str
+    strategy: Strategy
+    guarded: bool
 
 
 class Start(NamedTuple):
-    """A model after the labelled batch, and the number of updates that it takes on each later batch."""
+    """A model after the labelled batch, and the guard's probe if it has its own."""
 
     learner: Learner
     state: State
-    iterations: int
+    probe: Callable[[State], tuple[Array, Array]] | None = None
 
 
-def check_model(config: ConfigDict) -> None:
-    """Refuses a model's settings before any time is spent."""
-    if config.model not in MODELS:
-        raise unknown_choice("model", config.model, MODELS)
-    hsr(HTM(classes=2), tuned=config.hsr.tuned)
+def find_methods(config: ConfigDict) -> list[Method]:
+    """Reads each `strategy` or `model/strategy`, and refuses bad settings before any time is spent."""
+    hsr(HTM(classes=2), **config.hsr)
+    if config.guard.scope not in _GUARD_SCOPES:
+        raise unknown_choice("guard.scope", config.guard.scope, _GUARD_SCOPES)
+    methods: dict[tuple[str, str], Method] = {}
+    for entry in config.strategies:
+        model, _, name = entry.rpartition("/")
+        model = model or config.model
+        if model not in MODELS:
+            raise unknown_choice("model", model, MODELS)
+        if name in PEERS and model != "cnn":
+            raise InputError(f"{name} tunes the model cnn, not {model}. Write it as cnn/{name}.")
+        if ":" not in name and name not in (*STRATEGIES, *PEERS):
+            raise unknown_choice("strategy", name, (*STRATEGIES, *PEERS))
+        strategy = _own_outputs if name in PEERS else find_strategy(name, config.strategy.to_dict())
+        if {"familiarity", "steps"} & set(needs(strategy)) and not model.endswith("memory"):
+            raise InputError(f"{name} needs a memory. Write it as {model}_memory/{name} or memory/{name}.")
+        methods[model, name] = Method(model, name, strategy, config.guard.scope in ("all", name))
+    return list(methods.values())
 
 
-def train_start(config: ConfigDict, images: np.ndarray, labels: np.ndarray, classes: int) -> Start:
-    """The state that every run and strategy starts from."""
-    model, variables = pretrain_htm(HTM(classes, **config.htm), jax.random.key(config.seed), images, labels)
-    learner = hsr(model, tuned=config.hsr.tuned, step=config.hsr.step, knee=config.hsr.knee)
-    return Start(learner, variables, config.hsr.iterations)
+class Starts:
+    """Trains each network once on the labelled batch, so that all methods on it start alike."""
+
+    def __init__(self, config: ConfigDict, images: np.ndarray, labels: np.ndarray, classes: int) -> None:
+        self._config, self._images, self._labels, self._classes = config, images, labels, classes
+        self._key = jax.random.key(config.seed)
+
+    def build(self, kind: str) -> Start:
+        """The start of a model, or of a peer."""
+        config = self._config
+        if kind in PEERS:
+            key, labelled = jax.random.fold_in(self._key, 1), map(jnp.asarray, (self._images, self._labels))
+            return Start(*PEERS[kind](*self._cnn, key, *labelled, **config[kind]))
+        if kind == "htm":
+            return Start(hsr(self._htm[0], **config.hsr), self._htm[1])
+        if kind == "cnn":
+            return Start(*backprop(*self._cnn, optax.sgd(config.backprop.learning_rate, momentum=0.9)))
+        encode: Callable[[Any], Array] = gradient_histograms
+        if kind != "memory":
+            network, variables = self._htm if kind == "htm_memory" else self._cnn
+            encode = functools.partial(network.apply, variables, method="features")
+        settings = MemorySettings(**config.memory)
+        fitted = fit_memory(
+            self._images, self._labels, encode=encode, classes=self._classes, settings=settings
+        )
+        return Start(*fitted, functools.partial(probe_memory, settings=settings))
+
+    @functools.cached_property
+    def _htm(self) -> tuple[HTM, Variables]:
+        return pretrain_htm(HTM(self._classes, **self._config.htm), self._key, self._images, self._labels)
+
+    @functools.cached_property
+    def _cnn(self) -> tuple[SmallCNN, Variables]:
+        model = SmallCNN(self._classes, **self._config.cnn)
+        images, labels = jnp.asarray(self._images), jnp.asarray(self._labels)
+        return model, train_cnn(model, self._key, images, labels, **self._config.cnn_training)
+
+
+def _own_outputs(outputs: Array) -> Array:
+    return outputs

@@ -1,5 +1,6 @@
 """Lays a benchmark's clips end to end, as the flows of frames that a run sees."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,6 @@ def join_clips(clips: Clips, rng: np.random.Generator) -> Flow:
     return Flow(clips.frames[order].ravel(), np.repeat(clips.labels[order], clips.frames.shape[1]))
 
 
-def stack(flows: list[Flow]) -> Flow:
+def stack(flows: Sequence[Flow]) -> Flow:
     """Adds a leading axis."""
     return Flow(*(np.stack(parts) for parts in zip(*flows, strict=True)))

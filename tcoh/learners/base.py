@@ -16,6 +16,10 @@ def _unchanged(state: State, frames: Any) -> Features:
     return frames
 
 
+def _no_evidence(state: State, features: Features) -> dict[str, Array]:
+    return {}
+
+
 class Learner(NamedTuple):
     """Pure functions over a pytree state.
 
@@ -24,11 +28,16 @@ class Learner(NamedTuple):
         update: `(state, features, desired) -> state`, one move toward the desired outputs.
         encode: `(state, frames) -> features`, the frozen part of the model. `update` never changes what it
             returns, so a frame is encoded once however many runs and iterations use it.
+        iterations: Updates on each batch, each with fresh desired outputs.
+        evidence: `(state, features) -> {name: array}`, further facts about each frame of a flow. A strategy
+            asks for one by naming it as an argument.
     """
 
     predict: Callable[[State, Features], Array]
     update: Callable[[State, Features, Array], State]
     encode: Callable[[State, Any], Features] = _unchanged
+    iterations: int = 1
+    evidence: Callable[[State, Features], dict[str, Array]] = _no_evidence
 
 
 def map_frames(function: Callable[[Features], Any], frames: Features, chunk: int = 250) -> Any:

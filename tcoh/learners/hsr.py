@@ -13,7 +13,14 @@ from tcoh.models.htm import HTM, Variables, levels
 _PROBABILITY_FLOOR = 1e-7
 
 
-def hsr(model: HTM, *, tuned: Sequence[str] = ("pcg3",), step: float = 0.008, knee: float = 0.03) -> Learner:
+def hsr(
+    model: HTM,
+    *,
+    tuned: Sequence[str] = ("pcg3",),
+    step: float = 0.008,
+    knee: float = 0.03,
+    iterations: int = 4,
+) -> Learner:
     """The learner whose state is the HTM's variables.
 
     Args:
@@ -21,6 +28,7 @@ def hsr(model: HTM, *, tuned: Sequence[str] = ("pcg3",), step: float = 0.008, kn
         tuned: Which of `pcg2`, `pcg3` and `pcw` change. Everything below the lowest is part of `encode`.
         step: The most that the square root of a probability moves in one update.
         knee: The gradient at which half of that step is taken.
+        iterations: Updates on each batch.
     """
     if not tuned or not set(tuned) <= set(MATRICES):
         raise InputError(f"HSR cannot tune {list(tuned)}; choose one or more of: {', '.join(MATRICES)}")
@@ -56,7 +64,7 @@ def hsr(model: HTM, *, tuned: Sequence[str] = ("pcg3",), step: float = 0.008, kn
         moved = {name: descend(params[name], gradients[name], step, knee) for name in tuned}
         return {**variables, "params": {**params, **moved}}
 
-    return Learner(predict, update, encode)
+    return Learner(predict, update, encode, iterations)
 
 
 def descend(

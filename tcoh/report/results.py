@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from tcoh.errors import InputError
 
 FORMAT_VERSION = 1
 RECORD = "record.json"
 CURVE_COLUMNS = ["model", "strategy", "test_set", "run", "batch", "accuracy"]
+BATCH_COLUMNS = ["model", "strategy", "case", "run", "batch"]
+BATCH_COLUMNS += ["used", "undecided", "cuts", "entropy", "balance", "guard"]
 
 
 def read_record(workdir: Path) -> dict[str, Any]:
@@ -23,10 +23,3 @@ def read_record(workdir: Path) -> dict[str, Any]:
         return {key: record[key] for key in ("format", "config", "data", "environments")}
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not the record of a tcoh job") from error
-
-
-def read_curves(workdir: Path) -> pd.DataFrame:
-    """`curves.csv` as a table."""
-    return pd.read_csv(
-        workdir / "curves.csv", keep_default_na=False, dtype=dict.fromkeys(CURVE_COLUMNS[:3], str)
-    )

@@ -23,6 +23,27 @@ def summary_table(curves: pd.DataFrame) -> str:
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
 
 
+def caption(curves: pd.DataFrame, descriptions: list[str]) -> str:
+    """Says what the data and the figures are."""
+    runs = curves.run.nunique()
+    figures = f"means of {runs} runs, with 95 % intervals" if runs > 1 else "one run"
+    return f"{'; '.join(dict.fromkeys(descriptions))}. Accuracy in %: {figures}."
+
+
+def guard_report(batches: pd.DataFrame) -> str:
+    """A line for each method whose guard took a batch back, or one saying that none did."""
+    guarded = batches[batches.guard != "off"]
+    lines = []
+    for names, log in guarded.groupby(["case", "model", "strategy"], sort=False):
+        drift, collapse = ((log.guard == verdict).sum() for verdict in ("drift", "collapse"))
+        if drift or collapse:
+            counts = f"{drift} for drift and {collapse} for collapse, of {len(log)}"
+            lines.append(
+                f"\nBatches that the guard took back from {'/'.join(filter(None, names))}: {counts}.\n"
+            )
+    return "".join(lines) or ("\nThe guard took back no batch.\n" if len(guarded) else "")
+
+
 def _mean(values: pd.Series, sign: str = "") -> str:
     interval = f" ± {half_width(values):.1f}" if len(values) > 1 else ""
     return f"{values.mean():{sign}.1f}{interval}"

@@ -9,7 +9,7 @@ from typing import Any
 from jaxtyping import Array
 
 from tcoh.errors import InputError, unknown_choice
-from tcoh.strategies import paper
+from tcoh.strategies import memory, paper, smoothing
 
 Strategy = Callable[..., Array]
 
@@ -22,8 +22,11 @@ STRATEGIES: dict[str, Strategy] = {
         paper.sst_a,
         paper.sst_a_delta,
         paper.sst_a_delta_notc,
+        smoothing.sst_s,
+        smoothing.sst_s_causal,
+        memory.sst_m,
     )
-}
+} | {"self_training": paper.sst_a_delta_notc}
 
 
 def find_strategy(name: str, settings: Mapping[str, Any] | None = None) -> Strategy:

@@ -23,6 +23,7 @@ def _windows(side: int, window: int, stride: int) -> Int[np.ndarray, "node child
 
 LEVEL1_CHILDREN = _windows(IMAGE_SIDE, FILTER_SIDE, stride=2)  # 13×13 nodes of 8×8 pixels
 LEVEL3_CHILDREN = _windows(13, 5, stride=4)  # 3×3 nodes of 5×5 level-2 nodes
+FEATURE_WINDOWS = _windows(13, 4, stride=3)
 
 _ROW, _COLUMN = np.divmod(np.arange(25), 5)
 # The children of a level-3 node that each field attends to: all, then the top, bottom, left and right parts.

@@ -85,6 +85,11 @@ class HTM(nn.Module):
         """The messages that level 2 sends up, each a distribution over its groups."""
         return levels.level2(responses, self.patterns2, self.pcg2, self.level2_sharpness)
 
+    def features(self, images: Float[Array, "time 32 32"]) -> Float[Array, "time feature"]:
+        """For a memory: the square roots of level 2's messages, averaged over 4×4 windows of nodes."""
+        messages = self.level2(self.level1(images))
+        return jnp.sqrt(messages[:, levels.FEATURE_WINDOWS].mean(axis=2)).reshape(len(images), -1)
+
     def level3(self, messages: Float[Array, "time node group"]) -> levels.Winners:
         """The active coincidences of level 3."""
         return self.match_level3(messages, self.patterns3)

@@ -1,0 +1,5 @@
+# SST-M on COIL-100, with supervised tuning of the same memory as its ceiling.
+# tcoh run --config=coil_memory --workdir=runs/coil_memory
+data: {name: coil}
+model: memory
+strategies: [sst_m, supt]

@@ -1,0 +1,5 @@
+# SST-M on 50-class NORB, with supervised tuning of the same memory as its ceiling.
+# tcoh run --config=norb50_memory --workdir=runs/norb50_memory
+data: {name: norb50}
+model: memory
+strategies: [sst_m, supt]
