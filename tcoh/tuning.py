@@ -19,14 +19,16 @@ class BatchLog(NamedTuple):
     """What happened in a batch's first iteration. No label goes into it.
 
     Attributes:
-        used: The share of frames with a desired output that differs from their output.
+        taught: For each frame, whether its desired output differs from its output.
+        used: The share of such frames.
         undecided: The share that the strategy left for a memory to decide. It is part of `used`.
-        cuts: The cuts that the learner found or, if it reports no steps, the changes of desired class.
+        cuts: The cuts that the learner found or, if it reports none, the changes of desired class.
         entropy: The mean entropy of the outputs, in bits.
         balance: The entropy of the mean output, from 0 (one class) to 1 (all classes alike).
         verdict: The guard's, as an index into ("ok", "drift", "collapse"). Without a guard it is 0.
     """
 
+    taught: Array
     used: Array
     undecided: Array
     cuts: Array
@@ -41,7 +43,7 @@ class Tuned(NamedTuple):
     Attributes:
         state: The learner's state at the end.
         scores: What `evaluate` returned after each batch, stacked; None without `evaluate`.
-        log: Each field has one value for each batch.
+        log: Each field has a leading batch axis.
         best: The best health that the guard has seen; None without a guard.
     """
 
@@ -104,16 +106,18 @@ def _tune_batch(
         )
         if desired.shape != outputs.shape:
             raise InputError(f"the strategy returned shape {desired.shape} for outputs of {outputs.shape}")
-        return learner.update(state, features, desired), _describe(outputs, desired, evidence.get("steps"))
+        return learner.update(state, features, desired), _describe(outputs, desired, evidence.get("cuts"))
 
     state, logs = jax.lax.scan(iterate, state, length=learner.iterations)
     return state, jax.tree.map(lambda values: values[0], logs)
 
 
-def _describe(outputs: Array, desired: Array, steps: Array | None) -> BatchLog:
-    cuts = jnp.diff(desired.argmax(axis=1)) != 0 if steps is None else steps[1:] > 1
+def _describe(outputs: Array, desired: Array, cuts: Array | None) -> BatchLog:
+    cuts = jnp.diff(desired.argmax(axis=1)) != 0 if cuts is None else cuts
+    taught = (desired != outputs).any(axis=1)
     return BatchLog(
-        used=(desired != outputs).any(axis=1).mean(),
+        taught=taught,
+        used=taught.mean(),
         undecided=(~desired.any(axis=1)).mean(),
         cuts=cuts.sum(),
         entropy=entr(outputs).sum(axis=1).mean() / jnp.log(2),

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,15 +12,26 @@ from tcoh.errors import InputError, unknown_choice
 COMMANDS = {
     "run": "run an experiment from a config",
     "configs": "list the configs",
+    "fit": "make a model from labelled videos or images",
+    "tune": "improve a model from unlabelled videos",
+    "undo": "take back the last tuning",
+    "predict": "label the frames of videos or images, as CSV",
+    "evaluate": "score a model on labelled videos or images, as JSON",
+    "watch": "predict and learn from a file, a pipe or a camera as it plays",
+    "timeline": "draw a video's cuts, labels and confidence",
+    "undecided": "list the clips most worth labelling",
+    "samples": "write rendered videos to try these commands on",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit code: 0, 2 for bad input, 1 for a failure of the system, 130 after Ctrl-C."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The same bytes under any locale, for any file name.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         if command in ("-h", "--help", "help"):
-            listing = "".join(f"  {name:10}{purpose}\n" for name, purpose in COMMANDS.items())
+            listing = "".join(f"  {name:11}{purpose}\n" for name, purpose in COMMANDS.items())
             print(f"usage: tcoh COMMAND [--help]\n\n{listing}", end="")
         elif command == "--version":
             print(importlib.metadata.version("tcoh"))

@@ -67,7 +67,8 @@ class Scenario:
         self.tests = {name: self._known(clips) for name, clips in benchmark.tests.items()}
         first = self._known(Clips(benchmark.train.frames[0], benchmark.train.labels[0]))
         first = first._replace(labels=self._mislabelled(first.labels, settings.wrong_clips, rng))
-        flow = streams.join_clips(first, np.random.default_rng([seed, 0]))
+        relabelled = dataclasses.replace(benchmark, train=Clips(first.frames[None], first.labels[None]))
+        flow = streams.labelled_flow(relabelled, seed)
         self.labelled = flow._replace(labels=self._mislabelled(flow.labels, settings.wrong_frames, rng))
         self.images = self._spoilt(rng) if settings.blank or settings.noisy else benchmark.images
 
@@ -121,8 +122,8 @@ class Scenario:
         """The frames, with some of those that are neither labelled nor tested blanked or made noisy."""
         images, (blank, noisy) = self._benchmark.images.copy(), (self._settings.blank, self._settings.noisy)
         lot = rng.random(len(images))
-        for clips in (self.labelled, *self.tests.values()):
-            lot[clips.frames] = np.inf
+        for frames, _ in (self.labelled, *self.tests.values()):
+            lot[frames] = np.inf
         flat, static, speckled = (
             np.digitize(lot, np.cumsum([blank, noisy / 2, noisy / 2])) == k for k in range(3)
         )

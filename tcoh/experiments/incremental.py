@@ -104,6 +104,8 @@ def _kind(method: Method) -> str:
 
 
 def _logged(logs: BatchLog, place: tuple[int, int], guarded: bool) -> dict[str, Any]:
-    row = {name: round(values[place].item(), 4) for name, values in logs._asdict().items()}
+    row = {
+        name: round(values[place].item(), 4) for name, values in logs._asdict().items() if name != "taught"
+    }
     verdict = row.pop("verdict")
     return {**row, "guard": VERDICTS[verdict] if guarded else "off"}

@@ -1,5 +1,6 @@
 """Runs a config to the end in a workdir, skipping the parts that are already there."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -59,6 +60,9 @@ def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progre
                     ]
                     batches += [{**names, "case": case, **row} for row in part["batches"]]
                     done += len(runs)
+            del protocol  # Its frames and compiled runs would otherwise pile up from case to case.
+            jax.clear_caches()
+            gc.collect()
         progress("done", done, total)
         return _write_results(workdir, curves, batches, [each.description for each in distinct])
 

@@ -37,7 +37,9 @@ RANGES = {
     "sharpness": (0, 60),
     "shift": (0, 16),
     "stay": (0.001, 0.9999),
-    **dict.fromkeys(["partial_penalty", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)),
+    **dict.fromkeys(
+        ["partial_penalty", "consistency", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)
+    ),
     **dict.fromkeys(_SHARES.split(), (0, 1)),
     "level2_coincidences": (2, 4096),
     "level3_coincidences": (2, 10_000),

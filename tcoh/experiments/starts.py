@@ -12,6 +12,7 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from tcoh.errors import InputError, unknown_choice
+from tcoh.guard import Probes
 from tcoh.learners import peers
 from tcoh.learners.backprop import backprop
 from tcoh.learners.base import Learner, State
@@ -47,7 +48,7 @@ class Start(NamedTuple):
 
     learner: Learner
     state: State
-    probe: Callable[[State], tuple[Array, Array]] | None = None
+    probe: Callable[[State], Probes] | None = None
 
 
 def find_methods(config: ConfigDict) -> list[Method]:
@@ -66,7 +67,7 @@ def find_methods(config: ConfigDict) -> list[Method]:
         if ":" not in name and name not in (*STRATEGIES, *PEERS):
             raise unknown_choice("strategy", name, (*STRATEGIES, *PEERS))
         strategy = _own_outputs if name in PEERS else find_strategy(name, config.strategy.to_dict())
-        if {"familiarity", "steps"} & set(needs(strategy)) and not model.endswith("memory"):
+        if {"familiarity", "clips", "cuts"} & set(needs(strategy)) and not model.endswith("memory"):
             raise InputError(f"{name} needs a memory. Write it as {model}_memory/{name} or memory/{name}.")
         methods[model, name] = Method(model, name, strategy, config.guard.scope in ("all", name))
     return list(methods.values())
@@ -89,7 +90,7 @@ class Starts:
             return Start(hsr(self._htm[0], **config.hsr), self._htm[1])
         if kind == "cnn":
             return Start(*backprop(*self._cnn, optax.sgd(config.backprop.learning_rate, momentum=0.9)))
-        encode: Callable[[Any], Array] = gradient_histograms
+        encode: Callable[..., Any] = gradient_histograms
         if kind != "memory":
             network, variables = self._htm if kind == "htm_memory" else self._cnn
             encode = functools.partial(network.apply, variables, method="features")
@@ -104,7 +105,7 @@ class Starts:
         return pretrain_htm(HTM(self._classes, **self._config.htm), self._key, self._images, self._labels)
 
     @functools.cached_property
-    def _cnn(self) -> tuple[SmallCNN, Variables]:
+    def _cnn(self) -> tuple[SmallCNN, Any]:
         model = SmallCNN(self._classes, **self._config.cnn)
         images, labels = jnp.asarray(self._images), jnp.asarray(self._labels)
         return model, train_cnn(model, self._key, images, labels, **self._config.cnn_training)

@@ -51,7 +51,12 @@ def claim(workdir: Path, experiment: Experiment, data: list[dict[str, Any]]) -> 
         except Timeout as error:
             raise InputError(f"another job is running in {workdir}") from error
         check_config(workdir, experiment)
-        record = {"format": FORMAT_VERSION, "config": experiment.to_dict(), "data": data, "environments": []}
+        record: dict[str, Any] = {
+            "format": FORMAT_VERSION,
+            "config": experiment.to_dict(),
+            "data": data,
+            "environments": [],
+        }
         if (workdir / RECORD).exists():
             record = read_record(workdir)
         if [each["fingerprint"] for each in record["data"]] != [each["fingerprint"] for each in data]:

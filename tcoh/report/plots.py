@@ -3,6 +3,7 @@
 import io
 import itertools
 import textwrap
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -13,7 +14,7 @@ from tcoh.report.summary import half_width
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#000000", "#999999", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00")
-PLAIN_TEXT = {"text.parse_math": False}
+PLAIN_TEXT: Any = {"text.parse_math": False}
 
 
 def png(figure: Figure) -> bytes:

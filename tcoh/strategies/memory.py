@@ -1,9 +1,9 @@
-"""SST-M's desired outputs, for a learner that reports familiarity and steps."""
+"""SST-M's desired outputs, for a learner that reports familiarity and clips."""
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from tcoh.strategies.paper import Outputs, supt
 
@@ -14,7 +14,7 @@ _NEARBY = 6
 def sst_m(
     outputs: Outputs,
     familiarity: Float[Array, " time"],
-    steps: Float[Array, " time"],
+    clips: Int[Array, " time"],
     *,
     familiar: float = 0.8,
     agreement: float = 0.95,
@@ -22,19 +22,18 @@ def sst_m(
 ) -> Outputs:
     """Labels the clips that hold a familiar frame, and leaves the others undecided.
 
-    A step above 1 begins a new clip. Each frame votes with its outputs and the weight
+    `clips` numbers the clips from 0. Each frame votes with its outputs and the weight
     exp(16 · (familiarity − `familiar`)), against one vote for "unknown". A class with more than the share
     `agreement` of its clip's votes is the desired output of the whole clip. Otherwise that is all zeros.
     A frame keeps its own output, and so teaches nothing, where the stream is no video: where fewer than the
     share `coherence` of the 13 steps around it stay within a clip.
     """
     chex.assert_rank(outputs, 2)
-    chex.assert_shape([familiarity, steps], outputs.shape[:1])
-    clips = jnp.cumsum(steps > 1)
+    chex.assert_shape([familiarity, clips], outputs.shape[:1])
     weights = jnp.exp(_SHARPNESS * (familiarity - familiar))
-    votes = jax.ops.segment_sum(weights[:, None] * outputs, clips, len(clips) + 1)[clips]
+    votes = jax.ops.segment_sum(weights[:, None] * outputs, clips, len(clips))[clips]
     decided = votes.max(axis=1, keepdims=True) > agreement * (votes.sum(axis=1, keepdims=True) + 1)
-    coherent = _nearby_sum(steps <= 1) >= coherence * _nearby_sum(jnp.ones(len(steps)))
+    coherent = _nearby_sum(jnp.diff(clips, prepend=-1) == 0) >= coherence * _nearby_sum(jnp.ones(len(clips)))
     return jnp.where(coherent[:, None], decided * supt(votes, votes.argmax(axis=1)), outputs)
 
 

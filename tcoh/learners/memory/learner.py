@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from tcoh.errors import InputError
+from tcoh.guard import Probes
 from tcoh.learners.base import Learner, map_frames
 from tcoh.learners.memory import metric as metrics
 from tcoh.learners.memory.eviction import evict
@@ -83,7 +84,7 @@ def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp
 
     def predict(memory: Memory, keys: Keys) -> Outputs:
         def read(keys: Keys) -> Outputs:
-            outputs = _read(memory, embed(memory.metric, keys), memory.entries.kinds != EMPTY, settings)
+            outputs = _read(memory, embed(memory.metric, keys), True, settings)
             return jnp.where(is_blank(keys)[:, None], 1 / outputs.shape[1], outputs)
 
         return map_frames(read, keys)
@@ -98,7 +99,11 @@ def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp
             )
 
         steps = metrics.relative_steps(memory.metric, points, settings)
-        return {"familiarity": map_frames(familiarity, points), "steps": steps}
+        return {
+            "familiarity": map_frames(familiarity, points),
+            "clips": jnp.cumsum(metrics.clip_starts(steps)) - 1,
+            "cuts": (steps > 1) & (steps < metrics.NO_STEP),
+        }
 
     def update(memory: Memory, keys: Keys, desired: Outputs) -> Memory:
         chex.assert_shape(desired, (len(keys), memory.entries.values.shape[1]))
@@ -143,35 +148,48 @@ def remember(memory: Memory, keys: Keys, labels: Int[ArrayLike, " time"], settin
     return _refitted(evict(entries, draft.points, draft.metric.reach, settings), scatter, settings)
 
 
-def probe_memory(memory: Memory, settings: MemorySettings) -> tuple[Outputs, Int[Array, " probe"]]:
-    """Outputs and labels for some labelled entries, each hidden along with its neighbours in time."""
+def probe_memory(memory: Memory, settings: MemorySettings) -> Probes:
+    """Classifies some labelled entries, each hidden along with its neighbours in time.
+
+    The baseline reads the labelled entries alone. It is needed because the metric fits the probes less
+    closely as it sees more of the stream, which lowers their accuracy though no harm is done.
+    """
     entries, probes = memory.entries, metrics.labelled_sample(memory.entries)
     near = jnp.abs(jnp.arange(len(entries.kinds)) - probes[:, None]) <= _HIDDEN_NEIGHBOURS
-    visible = (entries.kinds != EMPTY) & ~(near & (entries.clips == entries.clips[probes, None]))
-    return _read(memory, memory.points[probes], visible, settings), entries.values[probes].argmax(axis=1)
+    visible = ~(near & (entries.clips == entries.clips[probes, None]))
+    labelled = entries._replace(values=entries.values * (entries.kinds == LABELLED)[:, None])
+    outputs, baseline = (
+        _read(each, memory.points[probes], visible, settings)
+        for each in (memory, memory._replace(entries=labelled))
+    )
+    return Probes(outputs, entries.values[probes].argmax(axis=1), baseline)
 
 
 def _read(
-    memory: Memory, points: Points, visible: Bool[Array, "*time entry"], settings: MemorySettings
+    memory: Memory, points: Points, visible: Bool[Array, "time entry"] | bool, settings: MemorySettings
 ) -> Outputs:
-    """The mean of the values, weighted by exp(−sharpness · distance / reach)."""
-    visible &= memory.entries.values.any(axis=1)
+    """Each class's mean of exp(−sharpness · distance / reach), normalised.
+
+    A mean and not a sum, so that a class gains nothing from being seen more often.
+    """
+    values = jnp.where((memory.entries.kinds != EMPTY)[:, None], memory.entries.values, 0)
+    visible = values.any(axis=1) & visible
     lengths = jnp.where(visible, distances(points, memory.points), 3) / memory.metric.reach
     weights = visible * jnp.exp(settings.sharpness * (lengths.min(axis=1, keepdims=True) - lengths))
-    votes = metrics.product(weights, memory.entries.values) + 1e-30
+    votes = metrics.product(weights, values) / jnp.maximum(values.sum(axis=0), 1) + 1e-30
     return votes / votes.sum(axis=1, keepdims=True)
 
 
 def _append(entries: Entries, keys: Keys, values: Outputs, kinds: Array, steps: Array) -> Entries:
     """The entries followed by a flow, which is split into clips at its cuts."""
     stored = (~is_blank(keys) & jnp.isfinite(values).all(axis=1))[:, None]
-    starts = jax.lax.cummax(jnp.where(steps > 1, jnp.arange(len(keys)), 0))
+    starts = metrics.clip_starts(steps)
     new = Entries(
         keys=jnp.where(stored, keys, 0),
         values=jnp.where(stored, values.clip(0, 1), 0),
         kinds=jnp.where(stored[:, 0], kinds, EMPTY),
-        clips=entries.clips.max() + jnp.cumsum(steps > 1),
-        cuts=steps[starts],
+        clips=entries.clips.max() + jnp.cumsum(starts),
+        cuts=steps[jax.lax.cummax(starts * jnp.arange(len(keys)))],
     )
     return jax.tree.map(lambda old, added: jnp.concatenate([old, added.astype(old.dtype)]), entries, new)
 

@@ -11,6 +11,7 @@ Keys = Float[Array, "time feature"]
 Points = Float[Array, "time dimension"]
 
 NO_STEP = 100.0  # The length of the step into a flow's first frame, and into or out of a blank one.
+_LONGEST_CLIP = 32
 _SAMPLES = 500
 # A few classes can lie opposite each other, yet frames at right angles have nothing in common.
 _REACH_RANGE = (1e-3, 0.7)
@@ -33,6 +34,11 @@ def distances(some: Points, others: Float[Array, "other dimension"]) -> Float[Ar
     return 1 - product(some, others.T)
 
 
+def squared_distances(some: Keys, others: Float[Array, "other feature"]) -> Float[Array, "time other"]:
+    """Between raw keys."""
+    return (some**2).sum(axis=1, keepdims=True) + (others**2).sum(axis=1) - 2 * product(some, others.T)
+
+
 def step_lengths(points: Points) -> Float[Array, " time"]:
     """Each frame's distance from the one before it."""
     seen = points.any(axis=1)
@@ -49,7 +55,13 @@ def relative_steps(metric: Metric, points: Points, settings: MemorySettings) -> 
     padded = jnp.pad(lengths, 2, mode="reflect")
     nearby = jnp.median(jnp.stack([padded[k : k + len(lengths)] for k in (0, 1, 3, 4)]), axis=0)
     unit = settings.cut_scale * jnp.minimum(metric.longest_step, metric.longest_step / 2 + nearby)
-    return jnp.where(lengths < NO_STEP, jnp.minimum(lengths / unit, NO_STEP), NO_STEP)
+    return jnp.where(lengths < NO_STEP, jnp.minimum(lengths / unit, NO_STEP / 2), NO_STEP)
+
+
+def clip_starts(steps: Float[Array, " time"]) -> Bool[Array, " time"]:
+    """Marks each cut, and splits long stretches, as the object may have changed there without a cut."""
+    time = jnp.arange(len(steps))
+    return (time - jax.lax.cummax(jnp.where(steps > 1, time, 0))) % _LONGEST_CLIP == 0
 
 
 def scatter_of_steps(keys: Keys, joined: Bool[Array, " time"]) -> Float[Array, "feature feature"]:
@@ -68,7 +80,7 @@ def fit_metric(entries: Entries, step_scatter: Array, settings: MemorySettings) 
     whitening = solve_triangular(jnp.linalg.cholesky(steps), identity, lower=True)
     spread = product(product(whitening, _unit_trace(product(centred.T, centred))), whitening.T)
     slowest = jnp.linalg.eigh(spread)[1][:, -settings.dimensions :]
-    return _calibrated(Metric(centre, product(whitening.T, slowest), jnp.ones(()), jnp.ones(())), entries)
+    return _calibrated(Metric(centre, product(whitening.T, slowest), *jnp.ones(3)), entries)
 
 
 def labelled_sample(entries: Entries) -> Int[Array, " sample"]:
@@ -79,11 +91,16 @@ def labelled_sample(entries: Entries) -> Int[Array, " sample"]:
 
 def _calibrated(metric: Metric, entries: Entries) -> Metric:
     rows = labelled_sample(entries)
-    points, labels = embed(metric, entries.keys[rows]), entries.values[rows].argmax(axis=1)
-    apart = jnp.where(labels[:, None] != labels, distances(points, points), jnp.nan)
+    keys, labels = entries.keys[rows], entries.values[rows].argmax(axis=1)
+    points, differ = embed(metric, keys), labels[:, None] != labels
+    apart, keys_apart = (
+        jnp.where(differ, each, jnp.nan)
+        for each in (distances(points, points), squared_distances(keys, keys))
+    )
     scales = jnp.array([jnp.nanmedian(jnp.nanmin(apart, axis=1)), jnp.nanquantile(apart[::5], 0.01)])
     reach, longest_step = jnp.clip(jnp.nan_to_num(scales, nan=1), *_REACH_RANGE)
-    return metric._replace(reach=reach, longest_step=longest_step)
+    key_reach = jnp.fmax(jnp.nanmedian(jnp.nanmin(keys_apart, axis=1)), 1e-5)
+    return metric._replace(reach=reach, longest_step=longest_step, key_reach=key_reach)
 
 
 def _unit_trace(scatter: Array) -> Array:

@@ -8,7 +8,7 @@ from tcoh.learners.base import map_frames
 from tcoh.learners.memory.metric import Points, distances
 from tcoh.learners.memory.state import EMPTY, OPEN, SETTLED, Entries, MemorySettings
 
-_LEAK = 1e-3  # The share that is lost at each hop. It keeps the system well conditioned in float32.
+_LEAK = 1e-4  # The share that is lost at each hop. It keeps the system well conditioned in float32.
 
 
 def propagate(entries: Entries, points: Points, reach: Array, settings: MemorySettings) -> Entries:
@@ -26,8 +26,8 @@ def propagate(entries: Entries, points: Points, reach: Array, settings: MemorySe
     sources, targets, lengths = _edges(entries, points, reach, settings)
     weights = jnp.exp(settings.sharpness * (settings.doubt - lengths.clip(0)))
     known = jnp.where(is_open[:, None], 0, entries.values)
-    links = jnp.zeros((size + 1, size + 1)).at[slots[sources], slots[targets]].add(weights)
-    votes = jax.ops.segment_sum(weights[:, None] * known[targets], slots[sources], size + 1)
+    links = jnp.zeros((size + 1, size + 1)).at[slots[sources], slots[targets]].max(weights)
+    votes = jnp.zeros((size + 1, known.shape[1])).at[slots[sources]].max(weights[:, None] * known[targets])
     # A settled entry absorbs the walk only as far as it has a class.
     absorbed = links[:size, :size].sum(axis=1, keepdims=True) + votes[:size].sum(axis=1, keepdims=True)
     total = (1 + _LEAK) * absorbed + 1

@@ -1,0 +1,15 @@
+# SST-M against TENT, Mean Teacher, T3A and self-training, all from one trained CNN.
+# tcoh run --config=peers --workdir=runs/peers
+runs: 5
+strategies:
+  - cnn_memory/sst_m
+  - cnn_memory/self_training
+  - cnn/tent
+  - cnn/mean_teacher
+  - cnn/t3a
+  - memory/sst_m
+  - memory/self_training
+cases:  # Each peer has its best settings on each data set's validation split. SST-M has its defaults.
+  norb: {data.name: norb, t3a.supports: 20, mean_teacher.consistency: 3}
+  norb50: {data.name: norb50, tent.learning_rate: 0.001, mean_teacher.passes: 10}
+  coil: {data.name: coil, mean_teacher.passes: 1, mean_teacher.learning_rate: 0.001, mean_teacher.decay: 0.97}

@@ -1,0 +1,20 @@
+"""tcoh samples FOLDER
+
+Writes rendered videos of five toys to FOLDER/labelled, FOLDER/unlabelled and FOLDER/test.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from tcoh.cli.arguments import parse
+
+
+def main(arguments: Sequence[str]) -> None:
+    (folder,) = parse(flags.FlagValues(), __doc__, arguments, least=1, most=1)
+
+    from tcoh.video.samples import write_samples
+
+    write_samples(Path(folder).expanduser(), on_file=print)
+    print("These videos are synthetic.")

@@ -1,0 +1,54 @@
+"""tcoh tune MODEL INPUT... --out=MODEL2 [--labelled=DIR]
+
+Improves a model from unlabelled videos and folders. MODEL2 may be MODEL. `tcoh undo` takes the tuning back.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+from absl import flags
+
+from tcoh.cli import footage
+from tcoh.cli.arguments import parse, require
+from tcoh.errors import InputError
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = footage.footage_flags(learns=True)
+    flags.DEFINE_string("out", None, "The model file to write.", flag_values=given)
+    flags.DEFINE_string(
+        "labelled", None, "Corrections and new classes, a folder for each class.", flag_values=given
+    )
+    footage.define_strategy(given)
+    name, *inputs = parse(given, __doc__, arguments, least=1)
+    require(given, "out")
+    if not inputs and not given.labelled:
+        raise InputError(
+            "nothing to learn from: name a video or a folder after the model, or give --labelled"
+        )
+
+    from tcoh.data.footage import find_labelled, find_sources
+    from tcoh.video.model import save_model
+    from tcoh.video.stream import encode_shots, read_shots
+    from tcoh.video.training import Tuner, add_labelled, label_free_strategy
+
+    strategy = label_free_strategy(given.strategy)
+    model = before = footage.open_model(name)
+    sources = find_sources(inputs, on_skip=footage.report_skip)
+    out, report = footage.model_output(given.out), []
+    if given.labelled:
+        labelled = find_labelled(given.labelled, min_classes=1, on_skip=footage.report_skip)
+        model, counts = add_labelled(model, labelled, given.fps, footage.progress)
+        report.append(f"Added {counts.total():,} labelled frames: {footage.listing(counts)}.")
+        if new := model.knowledge.classes[len(before.knowledge.classes) :]:
+            report.append(f"New classes: {', '.join(new)}.")
+    if sources:
+        tuner = Tuner(model, strategy)
+        shots = filter(tuner.novel, footage.progress(read_shots(sources, model.encoder.size, given.fps)))
+        for chunk in encode_shots(shots, model.encoder):
+            tuner.feed(chunk)
+        tuner.flush()
+        model = tuner.model
+        report.append(footage.tally_report(tuner.tally))
+    save_model(dataclasses.replace(model, previous=before.knowledge), out)
+    print(*report, f"Saved {out}", sep="\n")

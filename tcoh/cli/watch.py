@@ -1,0 +1,51 @@
+"""tcoh watch MODEL SOURCE [--out=MODEL2]
+
+Prints the CSV of `tcoh predict` as a video plays, and learns from each frame after predicting it. SOURCE is a
+file, a named pipe, - for standard input, or camera:0. The model is saved at the end, and on Ctrl-C.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from tcoh.cli import footage
+from tcoh.cli.arguments import parse
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = footage.footage_flags(learns=True)
+    flags.DEFINE_string("out", None, "The model file to write. Default: MODEL.", flag_values=given)
+    flags.DEFINE_integer(
+        "lag", 8, "Frames to look ahead, or 0 for no smoothing. Default: 8.", 0, 128, flag_values=given
+    )
+    footage.define_strategy(given)
+    footage.define_unknown(given)
+    name, spec = parse(given, __doc__, arguments, least=2, most=2)
+
+    from tcoh.data.footage import live_source
+    from tcoh.video.model import save_model
+    from tcoh.video.stream import read_shots
+    from tcoh.video.training import Tuner, label_free_strategy
+    from tcoh.video.watch import FIRST_BATCH, Stopper, watch
+
+    source, strategy = live_source(spec), label_free_strategy(given.strategy)
+    model = footage.open_model(name)
+    out = footage.model_output(given.out or name)
+    tuner, stopper = Tuner(model, strategy, FIRST_BATCH), Stopper()
+    with stopper.listening():
+        footage.say(
+            f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C saves and stops."
+        )
+        shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps))
+        try:
+            write = footage.csv_output(footage.COLUMNS)
+            for reading in watch(tuner, shots, lag=given.lag, unknown=given.unknown):
+                write(footage.prediction_row(reading.frame, reading.beliefs, model.knowledge.classes))
+                sys.stdout.flush()
+        finally:  # A live stream cannot be played again, so what came before a failure is kept.
+            if tuner.tally.read:
+                tuner.flush()
+                save_model(dataclasses.replace(tuner.model, previous=model.knowledge), out)
+                footage.say(f"{footage.tally_report(tuner.tally)}\nSaved {out}")

@@ -1,0 +1,88 @@
+"""Pictures of a video model at work: a timeline, and a confusion matrix."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from tcoh.report.plots import PLAIN_TEXT, png
+from tcoh.report.text import printable
+
+_THUMBNAILS_SHOWN = 14
+_MOST_NAMED = 120  # Beyond this many classes, only some get their name on an axis.
+
+
+class Timeline(NamedTuple):
+    """One value for each frame, and some (position, pixels) pairs. The last label is "no class"."""
+
+    unit: str
+    positions: np.ndarray
+    labels: np.ndarray
+    confidences: np.ndarray
+    cuts: np.ndarray
+    thumbnails: list[tuple[float, np.ndarray]]
+
+
+@mpl.rc_context(PLAIN_TEXT)
+def plot_timeline(timeline: Timeline, classes: Sequence[str], title: str) -> bytes:
+    """Thumbnails, labels with the cuts, and confidence, over one time axis."""
+    shown, rows = np.unique(timeline.labels, return_inverse=True)
+    label_height = 0.6 + 0.17 * min(len(shown), _MOST_NAMED)
+    figure = Figure(figsize=(13, 2.9 + label_height), layout="constrained")
+    strip, labels, confidence = figure.subplots(3, sharex=True, height_ratios=[0.85, label_height, 1])
+    step = float(np.median(np.diff(timeline.positions))) if len(rows) > 1 else 1
+    edges = np.append(timeline.positions, timeline.positions[-1] + (step or 1))
+
+    slots = np.linspace(edges[0], edges[-1], _THUMBNAILS_SHOWN + 1)
+    for left, right in itertools.pairwise(slots):
+        _, pixels = min(timeline.thumbnails, key=lambda each: abs(each[0] - (left + right) / 2))
+        strip.imshow(pixels, extent=(left, right, 0, 1), aspect="auto")
+    strip.set(xlim=(edges[0], edges[-1]), title=printable(title))
+    strip.set_axis_off()
+
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    colours = ["0.6" if shown[row] == len(classes) else f"C{row % 7}" for row in rows[starts]]
+    labels.barh(rows[starts], np.diff(edges[[*starts, -1]]), left=edges[starts], color=colours)
+    _name_ticks(labels.yaxis, [[*classes, "(no class)"][label] for label in shown])
+    labels.invert_yaxis()
+    confidence.stairs(timeline.confidences, edges, color="black", baseline=None)
+    confidence.set(ylim=(0, 1.05), ylabel="confidence", xlabel=f"{timeline.unit} (red lines are cuts)")
+    for axes in (labels, confidence):
+        place = axes.get_xaxis_transform()
+        axes.vlines(
+            timeline.positions[timeline.cuts], 0, 1, transform=place, color="red", linewidth=0.6, alpha=0.6
+        )
+    return png(figure)
+
+
+@mpl.rc_context(PLAIN_TEXT)
+def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> bytes:
+    """Rows are true classes, and the shade is the share of the row's frames."""
+    side = 4 + 0.14 * min(len(classes), _MOST_NAMED)
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    title = f"{counts.trace() / counts.sum():.1%} of {counts.sum():,} frames are right"
+    axes = figure.add_subplot(title=title, xlabel="predicted", ylabel="true")
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), label="share of the row", shrink=0.7)
+    _name_ticks(axes.yaxis, classes)
+    _name_ticks(axes.xaxis, classes)
+    axes.tick_params("x", rotation=90)
+    if len(classes) <= 12:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(
+                column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8
+            )
+    return png(figure)
+
+
+def _name_ticks(axis: Axis, names: Sequence[str]) -> None:
+    places = range(0, len(names), -(-len(names) // _MOST_NAMED))
+    short = [
+        printable(names[place] if len(names[place]) <= 30 else f"{names[place][:29]}…") for place in places
+    ]
+    axis.set_ticks(places, short, fontsize=8)

@@ -1,0 +1,133 @@
+"""What a video model makes of each frame: on its own, smoothed in time, or clip by clip."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from tcoh.data.footage import Frame
+from tcoh.learners.memory import Memory, MemorySettings, memory_learner
+from tcoh.learners.memory.recognition import recognise
+from tcoh.strategies.smoothing import filtered, fixed_lag
+from tcoh.video.encoders import pad_rows
+from tcoh.video.model import VideoModel
+from tcoh.video.stream import Chunk
+
+_CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
+
+
+class Reading(NamedTuple):
+    """A frame's class probabilities, then that of "no class", and whether a cut comes before the frame."""
+
+    source: int
+    frame: Frame
+    beliefs: np.ndarray
+    cut: bool
+
+
+class Stretch(NamedTuple):
+    """Consecutive frames of one source, and their mean beliefs."""
+
+    first: Frame
+    last: Frame
+    frames: int
+    beliefs: np.ndarray
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def assess(
+    memory: Memory, keys: Array, settings: MemorySettings, stranger: float | None
+) -> tuple[Array, Array]:
+    """Each frame's beliefs, and whether it follows a cut. With no `stranger`, all frames have a class."""
+    learner = memory_learner(settings)
+    known = recognise(memory, keys, stranger) if stranger else jnp.ones(len(keys))
+    beliefs = jnp.column_stack([known[:, None] * learner.predict(memory, keys), 1 - known])
+    return beliefs, learner.evidence(memory, keys)["cuts"]
+
+
+class Reader:
+    """Classifies a stream chunk by chunk. The model may change between chunks."""
+
+    def __init__(self, chunk: int, unknown: bool) -> None:
+        self._chunk, self._unknown = chunk, unknown
+        self._context: np.ndarray | None = None
+
+    def read(self, model: VideoModel, chunk: Chunk) -> list[Reading]:
+        earlier = (
+            np.zeros((_CONTEXT, chunk.keys.shape[1]), np.float32) if self._context is None else self._context
+        )
+        keys = np.concatenate([earlier, chunk.keys])
+        self._context = keys[-_CONTEXT:]
+        padded, stranger = (
+            pad_rows(keys, _CONTEXT + self._chunk),
+            model.encoder.stranger if self._unknown else None,
+        )
+        assessed = assess(model.knowledge.memory, padded, model.settings, stranger)
+        beliefs, cuts = (np.asarray(part)[_CONTEXT:] for part in assessed)
+        return [
+            Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
+            for row, shot in enumerate(chunk.shots)
+        ]
+
+
+def read_all(model: VideoModel, chunks: Iterable[Chunk], *, unknown: bool) -> Iterator[Reading]:
+    """Each frame on its own. Without `unknown`, "no class" has probability 0."""
+    reader = Reader(model.encoder.chunk, unknown)
+    for chunk in chunks:
+        yield from reader.read(model, chunk)
+
+
+def smooth(readings: Iterable[Reading], *, unknown: bool, lag: int = 32) -> Iterator[Reading]:
+    """Fixed-lag smoothing within each source. It takes `lag` frames at a time, and holds under 2 · lag."""
+    for _, source in itertools.groupby(readings, operator.attrgetter("source")):
+        window, prior = list(itertools.islice(source, 2 * lag)), None
+        while window:
+            states = len(window[0].beliefs) - (not unknown)
+            uniform = np.full(states, 1 / states, np.float32)
+            rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
+            smoothed, prior = _smooth_window(rows, uniform if prior is None else prior)
+            for reading, beliefs in zip(
+                window[:lag], np.pad(smoothed, ((0, 0), (0, int(not unknown)))), strict=False
+            ):
+                yield reading._replace(beliefs=beliefs)
+            window = window[lag:] + list(itertools.islice(source, lag))  # noqa: B031
+
+
+def label_runs(readings: Iterable[Reading]) -> Iterator[Stretch]:
+    """One stretch for each run of frames with the same label."""
+    for _, run in itertools.groupby(readings, lambda reading: (reading.source, reading.beliefs.argmax())):
+        yield _stretch(run)
+
+
+def clips(readings: Iterable[Reading]) -> Iterator[Stretch]:
+    """One stretch from each cut to the next."""
+    cuts = 0
+
+    def clip_number(reading: Reading) -> tuple[int, int]:
+        nonlocal cuts
+        cuts += reading.cut
+        return reading.source, cuts
+
+    for _, clip in itertools.groupby(readings, clip_number):
+        yield _stretch(clip)
+
+
+def _stretch(readings: Iterator[Reading]) -> Stretch:
+    first = last = next(readings)
+    frames, total = 1, first.beliefs.astype(float)
+    for last in readings:
+        frames, total = frames + 1, total + last.beliefs
+    return Stretch(first.frame, last.frame, frames, total / frames)
+
+
+@jax.jit
+def _smooth_window(rows: Array, prior: Array) -> tuple[Array, Array]:
+    """The first half of the rows, smoothed, and the filter's belief at the end of that half."""
+    lag = len(rows) // 2
+    return fixed_lag(rows, prior, lag=lag)[:lag], filtered(jnp.asarray(rows)[:lag], prior)[-1]

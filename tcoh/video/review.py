@@ -1,0 +1,60 @@
+"""Summaries for a person: accuracy, the clips most worth labelling, and a video's timeline."""
+
+import array
+import heapq
+from collections.abc import Iterable
+
+import numpy as np
+
+from tcoh.errors import InputError
+from tcoh.report.pictures import Timeline
+from tcoh.video.model import VideoModel
+from tcoh.video.readings import Reading, Stretch, clips, read_all
+from tcoh.video.stream import encode_shots, read_shots
+from tcoh.video.training import Labelled, Progress, flatten_labelled
+
+_DECIDED = 0.75
+_THUMBNAILS = 24
+
+
+def confusion(
+    model: VideoModel, labelled: Labelled, fps: float | None, progress: Progress = iter
+) -> np.ndarray:
+    """Counts frames by true class (rows) and predicted class (columns), each frame on its own."""
+    classes = model.knowledge.classes
+    if strangers := [repr(name) for name in labelled if name not in classes]:
+        raise InputError(f"the model has no class {', '.join(strangers)}. Its classes: {', '.join(classes)}")
+    sources, names = flatten_labelled(labelled)
+    labels = [classes.index(name) for name in names]
+    chunks = encode_shots(progress(read_shots(sources, model.encoder.size, fps)), model.encoder)
+    counts = np.zeros((len(classes), len(classes)), int)
+    for reading in read_all(model, chunks, unknown=False):
+        counts[labels[reading.source], reading.beliefs.argmax()] += 1
+    return counts
+
+
+def undecided_clips(readings: Iterable[Reading], limit: int) -> list[Stretch]:
+    """The clips whose best class has a mean probability under 0.75, by their length times their doubt."""
+
+    def doubt(clip: Stretch) -> float:
+        return 1 - clip.beliefs[:-1].max()
+
+    doubtful = (clip for clip in clips(readings) if doubt(clip) > 1 - _DECIDED)
+    return heapq.nlargest(limit, doubtful, key=lambda clip: doubt(clip) * clip.frames)
+
+
+def timeline(readings: Iterable[Reading]) -> Timeline:
+    """Keeps four numbers for each frame, and evenly spaced thumbnails."""
+    numbers, thumbnails, stride, timed = array.array("f"), [], 1, True
+    for count, (_, frame, beliefs, cut) in enumerate(readings):
+        timed = frame.seconds is not None
+        position = frame.index if frame.seconds is None else frame.seconds
+        numbers.extend([position, int(beliefs.argmax()), beliefs.max(), cut])
+        if count % stride == 0:
+            thumbnails.append((position, frame.pixels))
+        if len(thumbnails) == 2 * _THUMBNAILS:
+            thumbnails, stride = thumbnails[::2], 2 * stride
+    positions, labels, confidences, cuts = np.reshape(numbers, (-1, 4)).T
+    return Timeline(
+        "seconds" if timed else "frame", positions, labels.astype(int), confidences, cuts > 0, thumbnails
+    )

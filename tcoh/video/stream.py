@@ -1,0 +1,65 @@
+"""Footage as a stream of keys. Nothing here holds more than one chunk of frames."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tcoh.data.footage import Frame, Source, read_frames
+from tcoh.video.encoders import Encoder
+
+_KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
+_DEFAULT_FPS = 10
+_CHANGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
+
+Item = TypeVar("Item")
+
+
+class Shot(NamedTuple):
+    """A frame, with the number of its source, and whether it adds enough to be learned from."""
+
+    source: int
+    frame: Frame
+    novel: bool
+
+
+class Chunk(NamedTuple):
+    """Consecutive shots and their keys."""
+
+    shots: list[Shot]
+    keys: np.ndarray
+
+
+def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Iterator[Shot]:
+    """The frames of each source in turn, thinned to `fps`.
+
+    With no `fps` all are read, and those of a video are novel ten times a second, or sooner if the picture
+    has changed. So a quick cut or turn survives at any frame rate.
+    """
+    for number, source in enumerate(sources):
+        last_pixels, last_tick = np.zeros((), np.float32), -1
+        for frame in read_frames(source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST):
+            tick = math.floor((frame.seconds or 0) * _DEFAULT_FPS + 1e-3)
+            unthinned = fps is not None or frame.seconds is None or frame.index < _KEEP_AT_LEAST
+            novel = (
+                unthinned or tick != last_tick or bool(np.abs(frame.pixels - last_pixels).mean() > _CHANGE)
+            )
+            if novel:
+                last_pixels, last_tick = frame.pixels.astype(np.float32), tick
+            yield Shot(number, frame, novel)
+
+
+def encode_shots(shots: Iterable[Shot], encoder: Encoder, chunk: int | None = None) -> Iterator[Chunk]:
+    """Encodes `chunk` shots at a time."""
+    size = chunk or encoder.chunk
+    for some in batched(shots, size):
+        yield Chunk(some, encoder([shot.frame.pixels for shot in some], size))
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Python 3.12's `itertools.batched`."""
+    remaining = iter(items)
+    while some := list(itertools.islice(remaining, size)):
+        yield some

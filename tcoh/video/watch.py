@@ -1,0 +1,62 @@
+"""On-line use: each frame is predicted, and only then learned from."""
+
+import contextlib
+import signal
+from collections.abc import Iterable, Iterator
+
+from tcoh.video.readings import Reader, Reading, smooth
+from tcoh.video.stream import Shot, encode_shots
+from tcoh.video.training import Tuner
+
+FIRST_BATCH = 125
+
+
+def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> Iterator[Reading]:
+    """Readings that look `lag` frames ahead. Each comes out before 2 · lag further frames have gone in."""
+    size = max(lag, 1)
+
+    def predict_then_learn() -> Iterator[Reading]:
+        reader = Reader(size, unknown)
+        for chunk in encode_shots(shots, tuner.model.encoder, size):
+            yield from reader.read(tuner.model, chunk)
+            for shot in chunk.shots:
+                tuner.novel(shot)
+            tuner.feed(chunk)
+
+    return smooth(predict_then_learn(), unknown=unknown, lag=lag) if lag else predict_then_learn()
+
+
+class Stopper:
+    """Turns Ctrl-C and SIGTERM into the end of a stream, so that an update or a save is never cut short."""
+
+    def __init__(self) -> None:
+        self._stopped = self._waiting = False
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        earlier = {number: signal.signal(number, self._stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    def until_stopped(self, shots: Iterator[Shot]) -> Iterator[Shot]:
+        while True:
+            try:
+                self._waiting = True
+                shot = None if self._stopped else next(shots, None)
+                self._waiting = False
+            except KeyboardInterrupt:
+                return
+            finally:
+                self._waiting = False
+            if shot is None:
+                return
+            yield shot
+
+    def _stop(self, *_: object) -> None:
+        self._stopped = True
+        if self._waiting:  # A silent pipe would otherwise keep us for ever.
+            self._waiting = False
+            raise KeyboardInterrupt
