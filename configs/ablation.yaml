@@ -8,7 +8,9 @@ cases:
   whole: {}
   no_slow_features: {memory.shrinkage: 1.0e+6}
   no_cuts: {memory.cut_scale: 1.0e+6}
+  no_cuts_no_guard: {memory.cut_scale: 1.0e+6, guard.scope: none}
   no_familiarity: {strategy.familiar: 0}
+  no_coherence_shuffled: {strategy.coherence: 0, stream.shuffled: true}
   never_decide: {strategy.agreement: 1}
   no_open_clips: {memory.open_clips: 0}
   no_bridges: {memory.bridge: 1000}

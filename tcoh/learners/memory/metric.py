@@ -49,12 +49,12 @@ def step_lengths(points: Points) -> Float[Array, " time"]:
 def relative_steps(metric: Metric, points: Points, settings: MemorySettings) -> Float[Array, " time"]:
     """Step lengths in units of the longest that is not a cut, so a value above 1 is a cut.
 
-    That unit is half of `longest_step` in a still scene, and grows with the nearby steps to the whole.
+    That unit is a quarter of `longest_step` in a still scene, and grows with the nearby steps to the whole.
     """
     lengths = step_lengths(points)
     padded = jnp.pad(lengths, 2, mode="reflect")
     nearby = jnp.median(jnp.stack([padded[k : k + len(lengths)] for k in (0, 1, 3, 4)]), axis=0)
-    unit = settings.cut_scale * jnp.minimum(metric.longest_step, metric.longest_step / 2 + nearby)
+    unit = settings.cut_scale * jnp.minimum(metric.longest_step, metric.longest_step / 4 + 2.5 * nearby)
     return jnp.where(lengths < NO_STEP, jnp.minimum(lengths / unit, NO_STEP / 2), NO_STEP)
 
 
