@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 from tcoh import guard as guards
 from tcoh.errors import InputError
 from tcoh.guard import Guard, Health
-from tcoh.learners.base import Features, Learner, State
+from tcoh.learners.base import Features, Learner, State, teaches
 from tcoh.strategies.registry import Strategy, needs
 
 
@@ -114,7 +114,7 @@ def _tune_batch(
 
 def _describe(outputs: Array, desired: Array, cuts: Array | None) -> BatchLog:
     cuts = jnp.diff(desired.argmax(axis=1)) != 0 if cuts is None else cuts
-    taught = (desired != outputs).any(axis=1)
+    taught = teaches(desired, outputs)
     return BatchLog(
         taught=taught,
         used=taught.mean(),

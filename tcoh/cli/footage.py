@@ -133,7 +133,7 @@ def seconds_cell(frame: Frame) -> float | None:
 
 def listing(counts: collections.Counter[str]) -> str:
     """The largest counts by name."""
-    named = ", ".join(f"{name} {count:,}" for name, count in counts.most_common(_MOST_LISTED))
+    named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(_MOST_LISTED))
     return named + (f", and {len(counts) - _MOST_LISTED} more classes" if len(counts) > _MOST_LISTED else "")
 
 

@@ -40,6 +40,11 @@ class Learner(NamedTuple):
     evidence: Callable[[State, Features], dict[str, Array]] = _no_evidence
 
 
+def teaches(desired: Array, outputs: Array) -> Array:
+    """Marks the frames whose desired output is not their own. XLA may round two copies of it differently."""
+    return ~jnp.isclose(desired, outputs, rtol=1e-4, atol=0).all(axis=1)
+
+
 def map_frames(function: Callable[[Features], Any], frames: Features, chunk: int = 250) -> Any:
     """Applies a frame-by-frame function to `chunk` frames at a time, which bounds its working memory."""
     count = len(jax.tree.leaves(frames)[0])

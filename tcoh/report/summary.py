@@ -18,7 +18,9 @@ def summary_table(curves: pd.DataFrame) -> str:
         for method, curve in tested.groupby(["model", "strategy"], sort=False):
             by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
             start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
-            rows.append([test_set, *method, f"{start.mean():.1f}", _mean(end), _mean(end - start, "+")])
+            rows.append(
+                [test_set, *method, f"{start.mean():.1f}", mean_text(end), mean_text(end - start, "+")]
+            )
     headers = ["test set", "model", "strategy", "start", "end", "gain"]
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
 
@@ -44,6 +46,7 @@ def guard_report(batches: pd.DataFrame) -> str:
     return "".join(lines) or ("\nThe guard took back no batch.\n" if len(guarded) else "")
 
 
-def _mean(values: pd.Series, sign: str = "") -> str:
+def mean_text(values: pd.Series, sign: str = "") -> str:
+    """The mean with its interval, as in `91.8 ± 0.3`."""
     interval = f" ± {half_width(values):.1f}" if len(values) > 1 else ""
     return f"{values.mean():{sign}.1f}{interval}"

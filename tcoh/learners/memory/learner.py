@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from tcoh.errors import InputError
 from tcoh.guard import Probes
-from tcoh.learners.base import Learner, map_frames
+from tcoh.learners.base import Learner, map_frames, teaches
 from tcoh.learners.memory import metric as metrics
 from tcoh.learners.memory.eviction import evict
 from tcoh.learners.memory.metric import Keys, Points, distances, embed
@@ -31,6 +31,7 @@ from tcoh.learners.memory.state import (
 
 Outputs = Float[Array, "time classes"]
 
+_DEFAULTS = MemorySettings()
 _HIDDEN_NEIGHBOURS = 3
 _CONTRADICTION = 0.5  # In reaches.
 
@@ -41,7 +42,7 @@ def fit_memory(
     *,
     encode: Callable[[Any], Keys] = jnp.asarray,
     classes: int | None = None,
-    settings: MemorySettings | None = None,
+    settings: MemorySettings = _DEFAULTS,
 ) -> tuple[Learner, Memory]:
     """A memory that holds one labelled flow, and its learner.
 
@@ -50,9 +51,9 @@ def fit_memory(
         labels: Class numbers from 0.
         encode: Turns each frame into a feature vector. By default they are vectors already.
         classes: By default, one more than the largest label.
-        settings: By default, `MemorySettings()`.
+        settings: The capacity, among others.
     """
-    settings, labels = settings or MemorySettings(), np.asarray(labels)
+    labels = np.asarray(labels)
     learner = memory_learner(settings, encode)
     keys = jax.jit(learner.encode)(None, frames)
     if keys.ndim != 2 or labels.shape != keys.shape[:1] or labels.dtype.kind not in "iu":
@@ -108,7 +109,7 @@ def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp
     def update(memory: Memory, keys: Keys, desired: Outputs) -> Memory:
         chex.assert_shape(desired, (len(keys), memory.entries.values.shape[1]))
         points = embed(memory.metric, keys)
-        moves = jnp.abs(desired - predict(memory, keys)).max(axis=1) > 0
+        moves = teaches(desired, predict(memory, keys))
         kinds = jnp.where(moves, jnp.where(desired.any(axis=1), SETTLED, OPEN), EMPTY)
         steps = metrics.relative_steps(memory.metric, points, settings)
         entries = _append(memory.entries, keys, desired, kinds, steps)
@@ -148,7 +149,7 @@ def remember(memory: Memory, keys: Keys, labels: Int[ArrayLike, " time"], settin
     return _refitted(evict(entries, draft.points, draft.metric.reach, settings), scatter, settings)
 
 
-def probe_memory(memory: Memory, settings: MemorySettings) -> Probes:
+def probe_memory(memory: Memory, settings: MemorySettings = _DEFAULTS) -> Probes:
     """Classifies some labelled entries, each hidden along with its neighbours in time.
 
     The baseline reads the labelled entries alone. It is needed because the metric fits the probes less

@@ -1,0 +1,15 @@
+from . import strategies as strategies
+from .errors import InputError as InputError
+from .guard import Guard as Guard
+from .learners.backprop import backprop as backprop
+from .learners.base import Learner as Learner
+from .learners.hsr import hsr as hsr
+from .learners.htm_pretraining import pretrain_htm as pretrain_htm
+from .learners.memory import MemorySettings as MemorySettings
+from .learners.memory import fit_memory as fit_memory
+from .learners.memory import probe_memory as probe_memory
+from .models.histograms import colour_histograms as colour_histograms
+from .models.histograms import gradient_histograms as gradient_histograms
+from .models.htm import HTM as HTM
+from .tuning import Tuned as Tuned
+from .tuning import tune as tune

@@ -1,0 +1,40 @@
+import pandas as pd
+import pytest
+
+
+def test_the_demo_gains_without_labels(tcoh, tmp_path):
+    result = tcoh(
+        "run", "--config=demo", "--workdir", tmp_path, "--config.runs", 1, "--config.strategies=sst_a"
+    )
+    assert result.code == 0
+    assert "synthetic" in result.out
+    accuracy = pd.read_csv(tmp_path / "curves.csv").accuracy
+    assert accuracy.iloc[-1] > accuracy.iloc[0] + 0.04
+
+
+def test_configs_are_listed(tcoh):
+    assert {"demo", "norb_htm", "peers"} <= {line.split()[0] for line in tcoh("configs").out.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--config=dmeo", "Did you mean 'demo'"),
+        ("--config=demo --config.rnus=2", "Did you mean 'runs'"),
+        ("--config=demo --config.strategies=sst", "sst_a_delta"),
+        ("--config=demo --config.data.name=mnist", "toys, norb"),
+        ("--config=norb_htm --data_dir=no/such/folder", "no/such/folder"),
+        ("--config=demo --wrokdir=x", "wrokdir"),
+        ("--config=demo extra", "unexpected argument"),
+        ("", "--config is required"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_workdir(tcoh, tmp_path, arguments, message):
+    result = tcoh("run", f"--workdir={tmp_path}/run", *arguments.split())
+    assert result.code == 2
+    assert message in result.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_unknown_command_gets_the_choices(tcoh):
+    assert "Did you mean 'predict'" in tcoh("predcit").err

@@ -1,0 +1,310 @@
+import csv
+import errno
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import av
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+from tcoh.cli.main import main
+from tcoh.data.footage import find_sources, read_frames, write_video
+from tcoh.strategies import sst_s_causal
+from tcoh.video import model as model_file
+from tcoh.video.model import load_model
+from tcoh.video.readings import Reading, smooth
+from tcoh.video.stream import read_shots
+from tcoh.video.training import Tuner, label_free_strategy
+from tcoh.video.watch import watch
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+BACKDROP = np.full((96, 96, 3), (158, 184, 204), np.uint8)
+
+
+@pytest.fixture(scope="module")
+def footage(tmp_path_factory):
+    """The sample videos, a model fitted to them, and that model tuned."""
+    folder = tmp_path_factory.mktemp("footage") / "a b,é"
+    assert main(["samples", str(folder)]) == 0
+    assert main(["fit", f"{folder}/labelled", f"--out={folder}/fitted", "--capacity=600"]) == 0
+    assert main(["tune", f"{folder}/fitted", f"{folder}/unlabelled", f"--out={folder}/tuned"]) == 0
+    return folder
+
+
+@pytest.fixture
+def model(footage, tmp_path):
+    return shutil.copy(footage / "tuned", tmp_path / "model")
+
+
+def frames_of(path):
+    return [frame.pixels for frame in read_frames(find_sources([str(path)])[0], size=96)]
+
+
+def rows(result):
+    assert result.code == 0, result.err
+    return list(csv.DictReader(io.StringIO(result.out)))
+
+
+def same_knowledge(one, other):
+    return one.classes == other.classes and jax.tree.all(
+        jax.tree.map(np.array_equal, one.memory, other.memory)
+    )
+
+
+def stranger():
+    return np.kron(np.random.default_rng(0).integers(256, size=(6, 6, 3)), np.ones((16, 16, 1))).astype(
+        np.uint8
+    )
+
+
+def test_tuning_removes_most_errors(tcoh, footage, tmp_path):
+    before = json.loads(tcoh("evaluate", footage / "fitted", footage / "test").out)
+    after = json.loads(
+        tcoh("evaluate", footage / "tuned", footage / "test", f"--confusion={tmp_path}/c.png").out
+    )
+    assert 0.6 < before["accuracy"] < 0.95
+    assert 1 - after["accuracy"] < (1 - before["accuracy"]) / 2
+    assert before["accuracy"] == pytest.approx(np.mean(list(before["per_class"].values())))
+    assert before["frames"] == 360
+    assert Image.open(tmp_path / "c.png").format == "PNG"
+
+
+def test_predict_by_frame_smoothed_and_by_clip(tcoh, footage, model, tmp_path):
+    clips = [frames_of(footage / f"test/{name}/clip.mp4")[:20] for name in ("car", "figure", "plane")]
+    clips[1][10] = clips[0][0]
+    write_video(video := tmp_path / "three.mp4", np.concatenate(clips), 10)
+    truth = ["car"] * 20 + ["figure"] * 20 + ["plane"] * 20
+    plain = rows(tcoh("predict", model, video))
+    assert list(plain[0]) == ["source", "frame", "seconds", "label", "confidence"]
+    assert [row["label"] for row in plain] == [*truth[:30], "car", *truth[31:]]
+    assert [row["label"] for row in rows(tcoh("predict", model, video, "--smooth"))] == truth
+    segments = [
+        (row["frame"], row["seconds"], row["label"])
+        for row in rows(tcoh("predict", model, video, "--segments"))
+    ]
+    assert segments == [("0", "0.0", "car"), ("20", "2.0", "figure"), ("40", "4.0", "plane")]
+    assert len(rows(tcoh("predict", model, video, "--fps=5"))) == 30
+
+
+def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(tcoh, footage, model, tmp_path):
+    car = frames_of(footage / "test/car/clip.mp4")[:10]
+    write_video(video := tmp_path / "v.mp4", [*car, *[BACKDROP] * 10, *car, *[stranger()] * 25], 10)
+    for _ in range(2):
+        labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
+        assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
+        assert "Undecided: 35" in tcoh("tune", model, video, f"--out={model}").out
+    listed = [(row["frame"], row["last_frame"]) for row in rows(tcoh("undecided", model, video))]
+    assert listed == [("30", "54"), ("10", "19")]
+    assert tcoh("timeline", model, video, f"--out={tmp_path}/t.png").code == 0
+    assert Image.open(tmp_path / "t.png").width > 1000
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_new_class_with_an_awkward_name_and_undo(tcoh, footage, model, tmp_path):
+    name = '=1+1, "$x^$" 猫'
+    (folder := tmp_path / "more" / name).mkdir(parents=True)
+    Image.fromarray(stranger()).save(folder / "one.PNG")
+    (folder / "notes.txt").write_text("hello")
+    tuned = tcoh("tune", model, f"--labelled={folder.parent}", f"--out={model}")
+    assert f"New classes: {name}" in tuned.out
+    assert "notes.txt" in tuned.err
+    assert [row["label"] for row in rows(tcoh("predict", model, folder))] == [f"'{name}"]
+    scores = tcoh("evaluate", model, folder.parent, f"--confusion={tmp_path}/c.png")
+    assert json.loads(scores.out)["per_class"] == {name: 1}
+    assert tcoh("undo", model).code == 0
+    assert same_knowledge(load_model(model).knowledge, load_model(footage / "tuned").knowledge)
+    assert "no tuning to undo" in tcoh("undo", model).err
+
+
+def test_tuning_in_two_calls_works_like_one(tcoh, footage, tmp_path):
+    shutil.copy(footage / "fitted", model := tmp_path / "model")
+    for day in ("day1", "day2"):
+        report = tcoh("tune", model, footage / f"unlabelled/{day}.mp4", f"--out={model}").out
+        assert "Read 600 frames" in report
+        assert "The guard did not step in" in report
+    assert json.loads(tcoh("evaluate", model, footage / "test").out)["accuracy"] > 0.97
+
+
+def wrong_class(outputs):
+    return jax.numpy.roll(outputs, 1, axis=1)
+
+
+def test_the_guard_reports_and_keeps_the_model(tcoh, footage, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "wrong_class", wrong_class, raising=False)
+    inputs = (footage / "labelled", footage / "unlabelled/day1.mp4")
+    result = tcoh("tune", footage / "fitted", *inputs, f"--out={tmp_path}/m", "--strategy=sys:wrong_class")
+    assert "The guard stepped in, and took back 650 frames" in result.out
+    assert same_knowledge(load_model(tmp_path / "m").knowledge, load_model(footage / "fitted").knowledge)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tune model short.mp4 --out=model", "short.mp4"),
+        ("tune model ok.mp4 missing.mp4 --out=model", "missing.mp4"),
+        ("tune model ok.mp4 --out=ok.mp4", "ok.mp4 exists and is not a tcoh model"),
+        ("tune model ok.mp4 --out=one", "it is a folder"),
+        ("tune model ok.mp4 --out=model --strategy=supt", "Valid choices: sst_b"),
+        ("tune model ok.mp4 --out=model --fps=-1", "fps"),
+        ("tune model --out=model", "nothing to learn"),
+        ("tune model ok.mp4", "--out is required"),
+        ("predict ok.mp4 ok.mp4", "ok.mp4: this file is damaged, or is not a tcoh model"),
+        ("predict nothing ok.mp4", "nothing: no such model"),
+        ("fit one --out=model", "only 'dog'"),
+        ("fit empty --out=model", "'dog' has no videos"),
+        ("evaluate model one", "no class 'dog'"),
+        ("timeline model ok.mp4 --out=model", "must end in .png"),
+        ("watch model short.mp4", "short.mp4"),
+        ("samples one", "not an empty folder"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_lost(tcoh, footage, model, monkeypatch, arguments, message):
+    monkeypatch.chdir(model.parent)
+    video = (footage / "test/car/clip.mp4").read_bytes()
+    Path("one/dog").mkdir(parents=True)
+    Path("empty/dog").mkdir(parents=True)
+    for name, content in {
+        "ok.mp4": video,
+        "one/dog/a.mp4": video,
+        "short.mp4": video[: len(video) // 2],
+    }.items():
+        Path(name).write_bytes(content)
+    result = tcoh(*arguments.split())
+    assert (result.code, message in result.err) == (2, True), result.err
+    assert (model.read_bytes(), Path("ok.mp4").read_bytes()) == ((footage / "tuned").read_bytes(), video)
+
+
+def test_a_full_disk_leaves_the_model_whole(tcoh, footage, model, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    result = tcoh("tune", model, footage / "test/car", f"--out={model}")
+    assert f"cannot write {model}: No space" in result.err
+    assert model.read_bytes() == (footage / "tuned").read_bytes()
+    assert list(model.parent.iterdir()) == [model]
+
+
+def test_damage_anywhere_is_refused_or_harmless(tmp_path):
+    whole, rng = (SAMPLES / "model_1.tcoh").read_bytes(), np.random.default_rng(0)
+    original, refused = load_model(SAMPLES / "model_1.tcoh"), 0
+    places = [
+        *range(0, 120, 3),
+        *rng.integers(len(whole), size=40),
+        *range(len(whole) - 2000, len(whole), 13),
+    ]
+    flipped = [whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :] for place in places]
+    for content in [b"", whole[:1000], whole[:-1], *flipped]:
+        (path := tmp_path / "broken").write_bytes(content)
+        try:
+            loaded = load_model(path)
+        except model_file.InputError as error:
+            refused += "broken" in str(error)
+        else:
+            assert same_knowledge(loaded.knowledge, original.knowledge)
+            assert same_knowledge(loaded.previous, original.previous)
+    assert refused > 100
+
+
+def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monkeypatch):
+    with zipfile.ZipFile(model) as archive:
+        assert not any(np.load(archive.open(name)).dtype.hasobject for name in archive.namelist())
+    monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
+    assert f"{model}: this model has format 1, and needs a newer tcoh" in tcoh("undo", model).err
+
+
+def test_a_format_1_model_predicts_as_it_did_and_can_be_undone(tcoh, tmp_path):
+    shutil.copy(SAMPLES / "model_1.tcoh", model := tmp_path / "model")
+    expected = list(csv.DictReader((SAMPLES / "model_1.csv").read_text().splitlines()))
+    found = rows(tcoh("predict", model, SAMPLES / "model_1.gif"))
+    assert [row["label"] for row in found] == [row["label"] for row in expected]
+    np.testing.assert_allclose(
+        *([float(row["confidence"]) for row in each] for each in (found, expected)), atol=0.01
+    )
+    assert tcoh("undo", model).code == 0
+    assert load_model(model).knowledge.classes == ("car", "plane")
+
+
+def test_default_thinning_keeps_short_clips_and_every_change(tmp_path):
+    write_video(video := tmp_path / "v.mp4", [BACKDROP] * 31 + [stranger()] + [BACKDROP] * 10, 30)
+    novel = [shot.frame.index for shot in read_shots(find_sources([str(video)]), 32, None) if shot.novel]
+    assert novel == [*range(20), 21, 24, 27, 30, 31, 32, 33, 36, 39]
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 29])
+def test_streamed_smoothing_equals_the_strategy(length):
+    outputs = np.random.default_rng(0).dirichlet([0.3] * 3, (2, length)).astype("f")
+    readings = [
+        Reading(source, None, np.append(row, 0), False) for source in (0, 1) for row in outputs[source]
+    ]
+    smoothed = np.array([each.beliefs for each in smooth(readings, unknown=False, lag=4)])
+    np.testing.assert_allclose(
+        smoothed[:, :3], np.vstack([sst_s_causal(each, lag=4) for each in outputs]), atol=1e-5
+    )
+
+
+def test_watch_predicts_within_its_lag_and_before_it_learns(footage):
+    def watched(first_batch):
+        tuner, taken = Tuner(load_model(footage / "fitted"), STRATEGY, first_batch), []
+        shots = (
+            taken.append(shot) or shot
+            for shot in read_shots(find_sources([f"{footage}/unlabelled/day1.mp4"]), 32, None)
+        )
+        return [
+            (len(taken) - 1 - each.frame.index, each.beliefs)
+            for each in watch(tuner, shots, lag=8, unknown=False)
+        ]
+
+    (lags, learning), (_, frozen) = (zip(*watched(first_batch), strict=True) for first_batch in (128, 1000))
+    assert (len(lags), max(lags)) == (600, 15)
+    np.testing.assert_array_equal(learning[:120], frozen[:120])  # Frame 119 looks ahead to frame 127.
+    assert not np.allclose(learning[128:], frozen[128:], atol=0.05)
+
+
+STRATEGY = label_free_strategy("sst_m")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, tmp_path):
+    stream = io.BytesIO()
+    with (
+        av.open(str(footage / "unlabelled/day1.mp4")) as source,
+        av.open(stream, "w", format="mpegts") as copy,
+    ):
+        video = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            if packet.dts is not None:
+                packet.stream = video
+                copy.mux(packet)
+    shutil.copy(footage / "fitted", model := tmp_path / "model")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", "tcoh", "watch", model, "-"], **pipes) as process:
+        process.stdin.write(stream.getvalue())
+        process.stdin.flush()
+        lines = [process.stdout.readline() for _ in range(200)]
+        process.send_signal(signal.SIGINT)
+        process.stdout.read()
+        assert (process.wait(), b"Saved" in process.stderr.read()) == (0, True)
+    assert lines[-1].startswith(b"-,198,19.8,")
+    saved = load_model(model)
+    assert same_knowledge(saved.previous, load_model(footage / "fitted").knowledge)
+    assert (saved.knowledge.memory.entries.kinds > 0).sum() >= 250
+
+
+@pytest.mark.skipif(
+    not os.environ.get("TCOH_TEST_PRETRAINED"), reason="downloads DINOv2: set TCOH_TEST_PRETRAINED=1"
+)
+def test_a_backbone_model_carries_its_weights(tcoh, footage, tmp_path, monkeypatch):
+    flags = ("--backbone=dinov2-small", "--size=56", "--capacity=100", f"--out={tmp_path}/m")
+    assert tcoh("fit", footage / "labelled", *flags).code == 0
+    monkeypatch.delattr("tcoh.video.encoders.load_pretrained")
+    assert json.loads(tcoh("evaluate", tmp_path / "m", footage / "test", "--fps=3").out)["accuracy"] > 0.6

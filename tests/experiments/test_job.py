@@ -1,0 +1,145 @@
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from filelock import FileLock
+
+from tcoh import InputError
+from tcoh.experiments import job
+from tcoh.experiments.config import load_experiment
+from tcoh.experiments.hard_streams import Scenario, StreamSettings
+from tcoh.experiments.incremental import Protocol
+from tcoh.experiments.starts import find_methods
+from tcoh.strategies.registry import STRATEGIES, needs
+
+SMALL = {
+    "runs": 2,
+    "data.batches": 3,
+    "strategies": "supt,sst_a",
+    "htm.level2_coincidences": 24,
+    "htm.level2_groups": 6,
+    "htm.level3_groups": 12,
+    "htm.winners": 3,
+    "memory.capacity": 150,
+    "memory.open_clips": 30,
+    "cnn.channels": 2,
+    "cnn_training.steps": 30,
+    "mean_teacher.passes": 1,
+}
+
+
+@pytest.fixture(autouse=True)
+def small_data(monkeypatch, small_toys):
+    monkeypatch.setattr(job, "load_benchmark", lambda *_, **__: small_toys)
+
+
+def run(workdir, progress=lambda *_: None, **overrides):
+    return job.run_job(load_experiment("demo", SMALL | overrides), workdir, None, progress)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, small_toys):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(job, "load_benchmark", lambda *_, **__: small_toys)
+        run(workdir := tmp_path_factory.mktemp("finished"))
+    return workdir
+
+
+def test_a_workdir_holds_curves_logs_and_its_record(finished, small_toys):
+    curves = pd.read_csv(finished / "curves.csv")
+    assert list(curves) == ["model", "strategy", "test_set", "run", "batch", "accuracy"]
+    assert (len(curves), set(curves.batch), set(curves.test_set)) == (12, {1, 2, 3}, {"mindist1"})
+    assert curves[curves.batch == 1].accuracy.nunique() == 1
+    assert curves.accuracy.between(0.3, 1).all()
+    assert set(pd.read_csv(finished / "batches.csv").batch) == {2, 3}
+    record = json.loads((finished / "record.json").read_text())
+    assert record["data"][0]["fingerprint"] == small_toys.fingerprint()
+    assert {"versions", "device"} <= set(record["environments"][0])
+    assert "synthetic" in (finished / "summary.md").read_text("utf-8")
+    assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        load_experiment(str(finished / "config.yaml")).to_dict() == load_experiment("demo", SMALL).to_dict()
+    )
+
+
+def test_an_interrupted_job_resumes_to_the_same_results(finished, tmp_path):
+    def interrupt(activity, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, interrupt)
+    resumed = []
+    run(tmp_path, lambda activity, done, total: resumed.append(activity))
+    assert resumed == ["loading data", "htm/sst_a", "done"]
+    for name in ("curves.csv", "batches.csv"):
+        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes()
+
+
+def test_runs_under_one_vmap_equal_runs_one_by_one(finished, tmp_path):
+    run(tmp_path, chunk=2)
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(each / "curves.csv") for each in (tmp_path, finished)), atol=0.011
+    )
+
+
+def test_a_workdir_of_something_else_is_refused_untouched(finished, tmp_path, monkeypatch, small_toys):
+    before = (finished / "curves.csv").read_bytes()
+    with pytest.raises(InputError, match="seed was 0, not 1"):
+        run(finished, seed=1)
+    with FileLock(finished / ".lock"), pytest.raises(InputError, match="another job"):
+        run(finished)
+    (tmp_path / "curves.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"no record\.json"):
+        run(tmp_path)
+    other = dataclasses.replace(small_toys, images=1 - small_toys.images)
+    monkeypatch.setattr(job, "load_benchmark", lambda *_, **__: other)
+    with pytest.raises(InputError, match="other data"):
+        run(finished)
+    assert (finished / "curves.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ('{"format": 99}', "newer tcoh")])
+def test_a_bad_record_is_named(tmp_path, text, message):
+    (tmp_path / "record.json").write_text(text)
+    with pytest.raises(InputError, match=f"record.json.*{message}"):
+        run(tmp_path)
+
+
+def test_a_format_1_workdir_gives_its_results_again(tmp_path, monkeypatch, small_toys):
+    sample = Path(__file__).parents[1] / "samples/workdir_1"
+    workdir = shutil.copytree(sample, tmp_path / "copy", ignore=shutil.ignore_patterns("*.csv"))
+    fingerprint = json.loads((sample / "record.json").read_text())["data"][0]["fingerprint"]
+    monkeypatch.setattr(type(small_toys), "fingerprint", lambda _: fingerprint)
+    job.run_job(load_experiment(str(sample / "config.yaml")), workdir, None, lambda *_: None)
+    for name in ("curves.csv", "batches.csv"):
+        assert (workdir / name).read_text() == (sample / name).read_text()
+
+
+def test_scrambled_labels_change_no_label_free_result(small_toys):
+    label_free = [name for name, strategy in STRATEGIES.items() if not needs(strategy)]
+    others = [
+        "memory/sst_m",
+        "htm_memory/sst_m",
+        "cnn_memory/sst_m",
+        "cnn/sst_s",
+        "cnn/tent",
+        "cnn/mean_teacher",
+        "cnn/t3a",
+    ]
+    config = load_experiment("demo", SMALL | {"strategies": ["supt", *label_free, *others]}).config
+    scenario = Scenario(small_toys, StreamSettings(), config.seed)
+    labels = small_toys.train.labels.copy()
+    labels[1:] = (labels[1:] + np.random.default_rng(0).integers(1, 5, labels[1:].shape)) % 5
+    scrambled = dataclasses.replace(small_toys, train=small_toys.train._replace(labels=labels))
+    flows = [scenario.flows, Scenario(scrambled, StreamSettings(), config.seed).flows]
+    protocol = Protocol(config, scenario)
+    for method in find_methods(config):
+        results = []
+        for scenario.flows in flows:
+            results.append(protocol.run(method, [0]))
+        assert (results[0] == results[1]) == (method.name != "supt"), method
