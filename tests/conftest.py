@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# The tests spend their time compiling, which is five times quicker without LLVM's optimisations.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+
 
 @pytest.fixture(scope="session")
 def real_data():
