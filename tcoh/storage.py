@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
@@ -30,6 +33,8 @@ def check_writable(path: Path) -> None:
         raise InputError(
             f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}"
         )
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only")
     try:
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.resolve().parent).close()

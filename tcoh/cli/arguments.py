@@ -1,7 +1,9 @@
 """Parses one subcommand's absl flags."""
 
 import math
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 
@@ -26,6 +28,11 @@ def parse(
     if len(positional) < least:
         raise InputError(f"too few arguments\n{synopsis}")
     return positional
+
+
+def user_path(name: str) -> Path:
+    """Expands the `~` that a shell leaves after `--flag=`. `Path.expanduser` would fail on a file `~old`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def require(defined: flags.FlagValues, *names: str) -> None:

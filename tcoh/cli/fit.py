@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from tcoh.cli import footage
-from tcoh.cli.arguments import parse, require
+from tcoh.cli.arguments import parse, require, user_path
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -41,9 +41,9 @@ def main(arguments: Sequence[str]) -> None:
     labelled = find_labelled(folder, on_skip=footage.report_skip)
     out = footage.model_output(given.out)
     footage.cache_compilations()
-    encoder = make_encoder(given.backbone, given.size, given.weights)
+    encoder = make_encoder(given.backbone, given.size, given.weights and str(user_path(given.weights)))
     model = empty_model(encoder, MemorySettings(capacity=given.capacity))
-    model, counts = add_labelled(model, labelled, given.fps, footage.progress)
+    model, counts, _ = add_labelled(model, labelled, given.fps, footage.progress)
     save_model(model, out)
     print(f"Learned {len(counts)} classes from {counts.total():,} frames: {footage.listing(counts)}.")
     print(f"Saved {out}")

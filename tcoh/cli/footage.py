@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import csv
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 from absl import flags
 from tqdm import tqdm
 
+from tcoh.cli.arguments import user_path
 from tcoh.errors import InputError
 from tcoh.report.text import spreadsheet_safe
 from tcoh.storage import check_writable
@@ -29,6 +29,8 @@ if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
 
 COLUMNS = ("source", "frame", "seconds", "label", "confidence")
 _MOST_LISTED = 12
+_MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
+each file in it. Also check that no labelled clip is in two classes."""
 
 
 def footage_flags(*, learns: bool) -> flags.FlagValues:
@@ -39,7 +41,7 @@ def footage_flags(*, learns: bool) -> flags.FlagValues:
         "fps", None, f"Video frames to use each second, or 0 for all. Default: {default}.", flag_values=given
     )
     flags.register_validator(
-        "fps", lambda fps: fps is None or 0 <= fps < math.inf, "must be 0 or more", flag_values=given
+        "fps", lambda fps: fps is None or 0 <= fps <= 1000, "must be from 0 to 1000", flag_values=given
     )
     return given
 
@@ -69,19 +71,19 @@ def open_model(name: str) -> VideoModel:
     from tcoh.video.model import load_model
 
     cache_compilations()
-    return load_model(Path(name).expanduser())
+    return load_model(user_path(name))
 
 
 def model_output(name: str) -> Path:
     from tcoh.video.model import check_model_path
 
-    check_model_path(path := Path(name).expanduser())
+    check_model_path(path := user_path(name))
     return path
 
 
 def picture_output(flag: str, name: str) -> Path:
     """The suffix keeps a slip of the hand from replacing a model or a video."""
-    if (path := Path(name).expanduser()).suffix.lower() != ".png":
+    if (path := user_path(name)).suffix.lower() != ".png":
         raise InputError(f"--{flag}={name} must end in .png")
     check_writable(path)
     return path
@@ -146,7 +148,10 @@ def tally_report(tally: Tally) -> str:
         + (f": {listing(tally.learned)}." if tally.learned else "."),
         f"Undecided: {tally.undecided:,}."
         + bool(tally.undecided) * " Later footage may decide them, and `tcoh undecided` lists them.",
-        f"Skipped: {tally.thinned:,} like the frame before, {tally.skipped:,} of no use to the strategy.",
+        f"Skipped: {tally.thinned:,} like the frame before, {tally.bare:,} empty, "
+        f"{tally.skipped:,} of no use to the strategy.",
         f"The guard stepped in, and took back {taken_back}." if taken_back else "The guard did not step in.",
     ]
+    if 2 * tally.skipped > tally.read:
+        lines.append(_MOSTLY_SKIPPED)
     return "\n".join(lines)

@@ -27,6 +27,7 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit code: 0, 2 for bad input, 1 for a failure of the system, 130 after Ctrl-C."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    sys.stdout = sys.stdout or io.StringIO()  # It is None when the shell has closed it.
     if isinstance(sys.stdout, io.TextIOWrapper):  # The same bytes under any locale, for any file name.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -5,12 +5,11 @@ Runs an experiment, or resumes it. --config.KEY=VALUE overrides one setting, as 
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from absl import flags
 from tqdm import tqdm
 
-from tcoh.cli.arguments import parse, require
+from tcoh.cli.arguments import parse, require, user_path
 
 _OVERRIDE = "--config."
 
@@ -32,8 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     experiment = load_experiment(
         given.config, {name.removeprefix("config."): given[name].value for name in overrides}
     )
-    workdir = Path(given.workdir).expanduser()
-    data_dir = Path(given.data_dir).expanduser() if given.data_dir else None
+    workdir = user_path(given.workdir)
+    data_dir = user_path(given.data_dir) if given.data_dir else None
     with tqdm(unit="run", leave=False, delay=1e-9, mininterval=0, miniters=0, smoothing=0) as bar:
 
         def show(activity: str, done: int, total: int) -> None:

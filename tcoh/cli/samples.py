@@ -4,11 +4,10 @@ Writes rendered videos of five toys to FOLDER/labelled, FOLDER/unlabelled and FO
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from absl import flags
 
-from tcoh.cli.arguments import parse
+from tcoh.cli.arguments import parse, user_path
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -16,5 +15,5 @@ def main(arguments: Sequence[str]) -> None:
 
     from tcoh.video.samples import write_samples
 
-    write_samples(Path(folder).expanduser(), on_file=print)
+    write_samples(user_path(folder), on_file=print)
     print("These videos are synthetic.")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from tcoh.cli import footage
-from tcoh.cli.arguments import parse, require
+from tcoh.cli.arguments import parse, require, user_path
 from tcoh.errors import InputError
 
 
@@ -37,9 +37,11 @@ def main(arguments: Sequence[str]) -> None:
     sources = find_sources(inputs, on_skip=footage.report_skip)
     out, report = footage.model_output(given.out), []
     if given.labelled:
-        labelled = find_labelled(given.labelled, min_classes=1, on_skip=footage.report_skip)
-        model, counts = add_labelled(model, labelled, given.fps, footage.progress)
+        labelled = find_labelled(user_path(given.labelled), min_classes=1, on_skip=footage.report_skip)
+        model, counts, replaced = add_labelled(model, labelled, given.fps, footage.progress)
         report.append(f"Added {counts.total():,} labelled frames: {footage.listing(counts)}.")
+        if replaced:
+            report.append(f"They replace {replaced:,} like frames that were labelled as another class.")
         if new := model.knowledge.classes[len(before.knowledge.classes) :]:
             report.append(f"New classes: {', '.join(new)}.")
     if sources:
@@ -48,7 +50,7 @@ def main(arguments: Sequence[str]) -> None:
         for chunk in encode_shots(shots, model.encoder):
             tuner.feed(chunk)
         tuner.flush()
-        model = tuner.model
+        model = tuner.result()
         report.append(footage.tally_report(tuner.tally))
-    save_model(dataclasses.replace(model, previous=before.knowledge), out)
+    save_model(dataclasses.replace(model, previous=before.knowledge) if given.labelled else model, out)
     print(*report, f"Saved {out}", sep="\n")

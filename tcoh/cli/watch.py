@@ -4,14 +4,16 @@ Prints the CSV of `tcoh predict` as a video plays, and learns from each frame af
 file, a named pipe, - for standard input, or camera:0. The model is saved at the end, and on Ctrl-C.
 """
 
-import dataclasses
 import sys
+import time
 from collections.abc import Sequence
 
 from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse
+
+_SAVE_SECONDS = 300
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -20,6 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer(
         "lag", 8, "Frames to look ahead, or 0 for no smoothing. Default: 8.", 0, 128, flag_values=given
     )
+    flags.DEFINE_bool("save", True, "--nosave leaves the model file as it is.", flag_values=given)
     footage.define_strategy(given)
     footage.define_unknown(given)
     name, spec = parse(given, __doc__, arguments, least=2, most=2)
@@ -32,20 +35,22 @@ def main(arguments: Sequence[str]) -> None:
 
     source, strategy = live_source(spec), label_free_strategy(given.strategy)
     model = footage.open_model(name)
-    out = footage.model_output(given.out or name)
+    out = footage.model_output(given.out or name) if given.save else None
     tuner, stopper = Tuner(model, strategy, FIRST_BATCH), Stopper()
     with stopper.listening():
-        footage.say(
-            f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C saves and stops."
-        )
+        footage.say(f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C stops.")
         shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps))
+        saved_at = time.monotonic()
         try:
             write = footage.csv_output(footage.COLUMNS)
             for reading in watch(tuner, shots, lag=given.lag, unknown=given.unknown):
                 write(footage.prediction_row(reading.frame, reading.beliefs, model.knowledge.classes))
                 sys.stdout.flush()
+                if out and time.monotonic() > saved_at + _SAVE_SECONDS:
+                    save_model(tuner.result(), out)
+                    saved_at = time.monotonic()
         finally:  # A live stream cannot be played again, so what came before a failure is kept.
-            if tuner.tally.read:
+            if out and tuner.tally.read:
                 tuner.flush()
-                save_model(dataclasses.replace(tuner.model, previous=model.knowledge), out)
+                save_model(tuner.result(), out)
                 footage.say(f"{footage.tally_report(tuner.tally)}\nSaved {out}")

@@ -1,17 +1,19 @@
 """Pictures of a video model at work: a timeline, and a confusion matrix."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from tcoh.report.plots import PLAIN_TEXT, png
-from tcoh.report.text import printable
 
+_FONT = "DejaVu Sans"
 _THUMBNAILS_SHOWN = 14
 _MOST_NAMED = 120  # Beyond this many classes, only some get their name on an axis.
 
@@ -41,7 +43,9 @@ def plot_timeline(timeline: Timeline, classes: Sequence[str], title: str) -> byt
     for left, right in itertools.pairwise(slots):
         _, pixels = min(timeline.thumbnails, key=lambda each: abs(each[0] - (left + right) / 2))
         strip.imshow(pixels, extent=(left, right, 0, 1), aspect="auto")
-    strip.set(xlim=(edges[0], edges[-1]), title=printable(title))
+    strip.set_xlim(edges[0], edges[-1])
+    title, fonts = _drawable(title)
+    strip.set_title(title, family=fonts)
     strip.set_axis_off()
 
     starts = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -82,7 +86,25 @@ def plot_confusion(counts: np.ndarray, classes: Sequence[str]) -> bytes:
 
 def _name_ticks(axis: Axis, names: Sequence[str]) -> None:
     places = range(0, len(names), -(-len(names) // _MOST_NAMED))
-    short = [
-        printable(names[place] if len(names[place]) <= 30 else f"{names[place][:29]}…") for place in places
-    ]
-    axis.set_ticks(places, short, fontsize=8)
+    short = [_drawable(names[k] if len(names[k]) <= 30 else f"{names[k][:29]}…") for k in places]
+    fonts = list(dict.fromkeys(font for _, some in short for font in some))
+    axis.set_ticks(places, [text for text, _ in short], fontsize=8, family=fonts)
+
+
+def _drawable(text: str) -> tuple[str, list[str]]:
+    """The text and the fonts that it needs. A character that no installed font has is spelt as its code."""
+    fonts = {character: _font_with(character) for character in text}
+    spelt = "".join(each if fonts[each] else each.encode("unicode_escape").decode() for each in text)
+    return spelt, [_FONT, *sorted(set(fonts.values()) - {_FONT, ""})]
+
+
+@functools.cache
+def _font_with(character: str) -> str:
+    upright = [each for each in font_manager.fontManager.ttflist if each.style == "normal"]
+    for font in sorted(upright, key=lambda each: each.name != _FONT):
+        # "Last Resort" claims every character, and draws a box.
+        if not font.name.startswith("Last") and font_manager.get_font(font.fname).get_char_index(
+            ord(character)
+        ):
+            return font.name
+    return ""

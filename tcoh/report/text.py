@@ -11,8 +11,3 @@ def spreadsheet_safe(cell: Any) -> Any:
         and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
     )
     return f"'{cell}" if is_formula else cell
-
-
-def printable(name: str) -> str:
-    """Spells out the bytes of a file name that are not UTF-8, which a plot cannot draw."""
-    return name.encode(errors="backslashreplace").decode()

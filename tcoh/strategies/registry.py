@@ -36,8 +36,10 @@ def find_strategy(name: str, settings: Mapping[str, Any] | None = None) -> Strat
             strategy = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"cannot import the strategy {name!r}: {error}") from error
-        if not callable(strategy):
-            raise InputError(f"the strategy {name!r} is not a function")
+        try:
+            needs(strategy)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the strategy {name!r} is not a function of the outputs") from error
         return strategy
     if name not in STRATEGIES:
         raise unknown_choice("strategy", name, STRATEGIES)

@@ -19,6 +19,7 @@ from tcoh.video.encoders import pad_rows
 from tcoh.video.model import VideoModel
 from tcoh.video.stream import Chunk
 
+_CLEAR = 0.7
 _CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
 
 
@@ -40,14 +41,18 @@ class Stretch(NamedTuple):
     beliefs: np.ndarray
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(jax.jit, static_argnums=(3, 4))
 def assess(
-    memory: Memory, keys: Array, settings: MemorySettings, stranger: float | None
+    memory: Memory, keys: Array, bare: Array, settings: MemorySettings, stranger: float | None
 ) -> tuple[Array, Array]:
     """Each frame's beliefs, and whether it follows a cut. With no `stranger`, all frames have a class."""
     learner = memory_learner(settings)
-    known = recognise(memory, keys, stranger) if stranger else jnp.ones(len(keys))
-    beliefs = jnp.column_stack([known[:, None] * learner.predict(memory, keys), 1 - known])
+    outputs, known = learner.predict(memory, keys), jnp.ones(len(keys))
+    if stranger:  # A frame that has appeared beside several classes, such as an empty scene, has none.
+        known = recognise(memory, keys, stranger, labelled_only=bare) * jax.nn.sigmoid(
+            30 * (outputs.max(axis=1) - _CLEAR)
+        )
+    beliefs = jnp.column_stack([known[:, None] * outputs, 1 - known])
     return beliefs, learner.evidence(memory, keys)["cuts"]
 
 
@@ -64,11 +69,12 @@ class Reader:
         )
         keys = np.concatenate([earlier, chunk.keys])
         self._context = keys[-_CONTEXT:]
-        padded, stranger = (
-            pad_rows(keys, _CONTEXT + self._chunk),
-            model.encoder.stranger if self._unknown else None,
+        padded = pad_rows(keys, _CONTEXT + self._chunk)
+        stranger = model.encoder.stranger if self._unknown else None
+        bare = np.array([False] * _CONTEXT + [self._unknown and shot.bare for shot in chunk.shots])
+        assessed = assess(
+            model.knowledge.memory, padded, pad_rows(bare, len(padded)), model.settings, stranger
         )
-        assessed = assess(model.knowledge.memory, padded, model.settings, stranger)
         beliefs, cuts = (np.asarray(part)[_CONTEXT:] for part in assessed)
         return [
             Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
@@ -84,7 +90,10 @@ def read_all(model: VideoModel, chunks: Iterable[Chunk], *, unknown: bool) -> It
 
 
 def smooth(readings: Iterable[Reading], *, unknown: bool, lag: int = 32) -> Iterator[Reading]:
-    """Fixed-lag smoothing within each source. It takes `lag` frames at a time, and holds under 2 · lag."""
+    """Fixed-lag smoothing within each source. It takes `lag` frames at a time, and holds under 2 · lag.
+
+    Frames with mostly cuts between them, such as unrelated photos, are left as they are.
+    """
     for _, source in itertools.groupby(readings, operator.attrgetter("source")):
         window, prior = list(itertools.islice(source, 2 * lag)), None
         while window:
@@ -92,10 +101,10 @@ def smooth(readings: Iterable[Reading], *, unknown: bool, lag: int = 32) -> Iter
             uniform = np.full(states, 1 / states, np.float32)
             rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
             smoothed, prior = _smooth_window(rows, uniform if prior is None else prior)
-            for reading, beliefs in zip(
-                window[:lag], np.pad(smoothed, ((0, 0), (0, int(not unknown)))), strict=False
-            ):
-                yield reading._replace(beliefs=beliefs)
+            padded = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
+            is_video = 2 * sum(each.cut for each in window) < len(window)
+            for reading, beliefs in zip(window[:lag], padded, strict=False):
+                yield reading._replace(beliefs=beliefs) if is_video else reading
             window = window[lag:] + list(itertools.islice(source, lag))  # noqa: B031
 
 
@@ -106,13 +115,13 @@ def label_runs(readings: Iterable[Reading]) -> Iterator[Stretch]:
 
 
 def clips(readings: Iterable[Reading]) -> Iterator[Stretch]:
-    """One stretch from each cut to the next."""
+    """One stretch from each cut, or change of label, to the next."""
     cuts = 0
 
-    def clip_number(reading: Reading) -> tuple[int, int]:
+    def clip_number(reading: Reading) -> tuple[int, int, int]:
         nonlocal cuts
         cuts += reading.cut
-        return reading.source, cuts
+        return reading.source, cuts, int(reading.beliefs.argmax())
 
     for _, clip in itertools.groupby(readings, clip_number):
         yield _stretch(clip)

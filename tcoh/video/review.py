@@ -9,7 +9,7 @@ import numpy as np
 from tcoh.errors import InputError
 from tcoh.report.pictures import Timeline
 from tcoh.video.model import VideoModel
-from tcoh.video.readings import Reading, Stretch, clips, read_all
+from tcoh.video.readings import Reading, Stretch, clips, read_all, smooth
 from tcoh.video.stream import encode_shots, read_shots
 from tcoh.video.training import Labelled, Progress, flatten_labelled
 
@@ -39,7 +39,7 @@ def undecided_clips(readings: Iterable[Reading], limit: int) -> list[Stretch]:
     def doubt(clip: Stretch) -> float:
         return 1 - clip.beliefs[:-1].max()
 
-    doubtful = (clip for clip in clips(readings) if doubt(clip) > 1 - _DECIDED)
+    doubtful = (clip for clip in clips(smooth(readings, unknown=True)) if doubt(clip) > 1 - _DECIDED)
     return heapq.nlargest(limit, doubtful, key=lambda clip: doubt(clip) * clip.frames)
 
 

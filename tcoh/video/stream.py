@@ -13,6 +13,7 @@ from tcoh.video.encoders import Encoder
 _KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _DEFAULT_FPS = 10
 _CHANGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
+_FAINTEST_EDGE = 8  # Of 255.
 
 Item = TypeVar("Item")
 
@@ -23,6 +24,14 @@ class Shot(NamedTuple):
     source: int
     frame: Frame
     novel: bool
+
+    @property
+    def bare(self) -> bool:
+        """Whether the middle of the frame has no edge at all, like an empty table or a covered lens."""
+        side = len(self.frame.pixels)
+        samples = np.linspace(0.15 * side, 0.85 * side, 12).astype(int)
+        grid = self.frame.pixels[np.ix_(samples, samples)].astype(int)
+        return max(np.abs(np.diff(grid, axis=axis)).max() for axis in (0, 1)) < _FAINTEST_EDGE
 
 
 class Chunk(NamedTuple):

@@ -13,7 +13,8 @@ from tcoh.data.footage import Source
 from tcoh.errors import InputError, unknown_choice
 from tcoh.guard import VERDICTS, Guard, Health
 from tcoh.learners.memory import Memory, MemorySettings, memory_learner, probe_memory, remember
-from tcoh.learners.memory.state import empty_memory
+from tcoh.learners.memory.recognition import overruled
+from tcoh.learners.memory.state import EMPTY, empty_memory
 from tcoh.strategies.registry import STRATEGIES, Strategy, find_strategy, needs
 from tcoh.tuning import Tuned, tune
 from tcoh.video.encoders import Encoder, pad_rows
@@ -36,8 +37,11 @@ def empty_model(encoder: Encoder, settings: MemorySettings) -> VideoModel:
 
 def add_labelled(
     model: VideoModel, labelled: Labelled, fps: float | None, progress: Progress = iter
-) -> tuple[VideoModel, collections.Counter[str]]:
-    """Remembers labelled footage, adding any new classes. Returns the model, and the frames of each class."""
+) -> tuple[VideoModel, collections.Counter[str], int]:
+    """Remembers labelled footage, adding any new classes. A new label replaces an earlier one.
+
+    Returns the model, the frames of each class, and the number of earlier labels that were replaced.
+    """
     known, memory = model.knowledge.classes, model.knowledge.memory
     classes = tuple(dict.fromkeys([*known, *labelled]))
     if 2 * len(classes) > model.settings.capacity:
@@ -51,14 +55,21 @@ def add_labelled(
     shots = (shot for shot in progress(read_shots(sources, model.encoder.size, fps)) if shot.novel)
     source_labels = np.array([classes.index(name) for name in names])
     counts: collections.Counter[str] = collections.Counter()
+    earlier_clips, replaced = memory.entries.clips.max(), 0
+    key_reach = jnp.minimum(memory.metric.key_reach, 2 * model.encoder.stranger)
     for batch in batched(_Rows().of(encode_shots(shots, model.encoder)), BATCH):
         numbers, keys = map(np.array, zip(*batch, strict=True))
         counts.update(names[number] for number in numbers[keys.any(axis=1)])
-        memory = remember(
-            memory, pad_rows(keys, BATCH), pad_rows(source_labels[numbers], BATCH), model.settings
-        )
-        jax.block_until_ready(memory)  # Queued batches would otherwise pile up.
-    return dataclasses.replace(model, knowledge=Knowledge(classes, memory)), counts
+        keys, labels = pad_rows(keys, BATCH), pad_rows(source_labels[numbers], BATCH)
+        if known:
+            old = overruled(memory, keys, labels, key_reach) & (memory.entries.clips <= earlier_clips)
+            memory = memory._replace(
+                entries=memory.entries._replace(kinds=jnp.where(old, EMPTY, memory.entries.kinds))
+            )
+            replaced += int(old.sum())
+        # Without the wait, queued batches would pile up.
+        memory = jax.block_until_ready(remember(memory, keys, labels, model.settings))
+    return dataclasses.replace(model, knowledge=Knowledge(classes, memory)), counts, replaced
 
 
 def flatten_labelled(labelled: Labelled) -> tuple[list[Source], list[str]]:
@@ -82,6 +93,7 @@ class Tally:
     Attributes:
         read: Frames that were decoded and kept by `--fps`.
         thinned: Frames too like the one before.
+        bare: Frames that show nothing.
         skipped: Frames for which the strategy had no desired output.
         undecided: Frames that fitted no class when their batch ended.
         learned: Frames that did, by class.
@@ -91,11 +103,16 @@ class Tally:
 
     read: int = 0
     thinned: int = 0
+    bare: int = 0
     skipped: int = 0
     undecided: int = 0
     learned: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     taken_back: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     cuts: int = 0
+
+    @property
+    def stored(self) -> int:
+        return self.learned.total() + self.undecided
 
 
 class Tuner:
@@ -104,9 +121,14 @@ class Tuner:
     def __init__(self, model: VideoModel, strategy: Strategy, first_batch: int = BATCH) -> None:
         """Batches double in size from `first_batch` up to `BATCH`."""
         self.model, self.tally = model, Tally()
+        self._before = model.knowledge
         self._strategy, self._due = strategy, first_batch
         self._rows = _Rows()
         self._waiting: list[np.ndarray] = []
+
+    def result(self) -> VideoModel:
+        """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
+        return dataclasses.replace(self.model, previous=self._before) if self.tally.stored else self.model
 
     def novel(self, shot: Shot) -> bool:
         """Counts a shot, and says whether to feed it."""
@@ -115,8 +137,10 @@ class Tuner:
         return shot.novel
 
     def feed(self, chunk: Chunk) -> None:
-        """Takes the novel shots of a chunk."""
-        for _, key in self._rows.of([chunk]):
+        """Takes the novel shots of a chunk. A bare one counts as a cut, so that it never takes a class."""
+        bare = np.array([shot.novel and shot.bare for shot in chunk.shots])
+        self.tally.bare += int(bare.sum())
+        for _, key in self._rows.of([chunk._replace(keys=chunk.keys * ~bare[:, None])]):
             self._waiting.append(key)
             if len(self._waiting) == self._due:
                 self.flush()
@@ -136,9 +160,9 @@ class Tuner:
         if log.verdict:
             self.tally.taken_back[VERDICTS[log.verdict]] += int(real.sum())
             return
-        outputs = np.asarray(assess(tuned.state, keys, self.model.settings, self.model.encoder.stranger)[0])[
-            :, :-1
-        ]
+        outputs = np.asarray(
+            assess(tuned.state, keys, ~real, self.model.settings, self.model.encoder.stranger)[0]
+        )[:, :-1]
         used = real & log.taught
         decided = used & (outputs.max(axis=1) > 0.5)
         self.tally.skipped += int((real & ~used).sum())

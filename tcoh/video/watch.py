@@ -9,6 +9,7 @@ from tcoh.video.stream import Shot, encode_shots
 from tcoh.video.training import Tuner
 
 FIRST_BATCH = 125
+_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> Iterator[Reading]:
@@ -27,14 +28,18 @@ def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> It
 
 
 class Stopper:
-    """Turns Ctrl-C and SIGTERM into the end of a stream, so that an update or a save is never cut short."""
+    """Turns Ctrl-C, SIGTERM and SIGHUP into the end of a stream, so no update or save is cut short."""
 
     def __init__(self) -> None:
         self._stopped = self._waiting = False
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        earlier = {number: signal.signal(number, self._stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        # Under nohup, a hang-up is to be ignored.
+        heard = [
+            each for each in _SIGNALS if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN
+        ]
+        earlier = {number: signal.signal(number, self._stop) for number in heard}
         try:
             yield
         finally:

@@ -101,14 +101,15 @@ def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(tcoh, f
     for _ in range(2):
         labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
         assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
-        assert "Undecided: 35" in tcoh("tune", model, video, f"--out={model}").out
+        report = tcoh("tune", model, video, f"--out={model}").out
+        assert ("Undecided: 25" in report, "10 empty" in report) == (True, True)
     listed = [(row["frame"], row["last_frame"]) for row in rows(tcoh("undecided", model, video))]
     assert listed == [("30", "54"), ("10", "19")]
     assert tcoh("timeline", model, video, f"--out={tmp_path}/t.png").code == 0
     assert Image.open(tmp_path / "t.png").width > 1000
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.filterwarnings("error:Glyph")
 def test_a_new_class_with_an_awkward_name_and_undo(tcoh, footage, model, tmp_path):
     name = '=1+1, "$x^$" 猫'
     (folder := tmp_path / "more" / name).mkdir(parents=True)
@@ -131,7 +132,66 @@ def test_tuning_in_two_calls_works_like_one(tcoh, footage, tmp_path):
         report = tcoh("tune", model, footage / f"unlabelled/{day}.mp4", f"--out={model}").out
         assert "Read 600 frames" in report
         assert "The guard did not step in" in report
-    assert json.loads(tcoh("evaluate", model, footage / "test").out)["accuracy"] > 0.97
+    assert accuracy(tcoh, model, footage) > 0.97
+
+
+def accuracy(tcoh, model, footage):
+    return json.loads(tcoh("evaluate", model, footage / "test").out)["accuracy"]
+
+
+def test_an_empty_scene_in_every_labelled_clip_does_not_stop_tuning(tcoh, footage, tmp_path):
+    for folder in (footage / "labelled").iterdir():
+        (copy := tmp_path / "labelled" / folder.name).mkdir(parents=True)
+        write_video(copy / "clip.mp4", [BACKDROP] * 2 + frames_of(folder / "clip.mp4"), 10)
+    tcoh("fit", tmp_path / "labelled", f"--out={tmp_path}/m", "--capacity=600")
+    before = accuracy(tcoh, tmp_path / "m", footage)
+    tcoh("tune", tmp_path / "m", footage / "unlabelled", f"--out={tmp_path}/m")
+    assert accuracy(tcoh, tmp_path / "m", footage) > before + 0.1
+
+
+def test_a_correction_replaces_an_earlier_label(tcoh, footage, tmp_path):
+    wrong = shutil.copytree(footage / "labelled", tmp_path / "wrong")
+    for one, other in (("car", "truck"), ("truck", "car")):
+        shutil.copy(footage / f"labelled/{one}/clip.mp4", wrong / other)
+    tcoh("fit", wrong, f"--out={tmp_path}/m", "--capacity=600")
+    arguments = (footage / "unlabelled", f"--labelled={footage}/labelled", f"--out={tmp_path}/m")
+    assert "They replace 20 " in tcoh("tune", tmp_path / "m", *arguments).out
+    assert accuracy(tcoh, tmp_path / "m", footage) > 0.95
+
+
+def test_footage_with_no_cuts_gives_the_empty_scene_no_class(tcoh, footage, model, tmp_path):
+    frames = []
+    for folder in sorted((footage / "test").iterdir()):
+        toy = np.array(frames_of(folder / "clip.mp4")[:40])
+        shown = np.minimum(1, np.minimum(np.arange(40), np.arange(40)[::-1]) / 12)[:, None, None, None]
+        frames += [*(shown * toy + (1 - shown) * BACKDROP).astype(np.uint8), *[BACKDROP] * 15]
+    write_video(video := tmp_path / "fading.mp4", frames, 10)
+    tcoh("tune", model, video, f"--out={model}")
+    labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
+    assert (labels[20::55], labels[47::55]) == (["animal", "car", "figure", "plane", "truck"], [""] * 5)
+    listed = [
+        range(int(row["frame"]), int(row["last_frame"]) + 1) for row in rows(tcoh("undecided", model, video))
+    ]
+    assert any(47 in each for each in listed)
+    assert not any(20 in each for each in listed)
+
+
+def test_unrelated_photos_are_not_smoothed_or_learned_and_cost_no_undo(tcoh, footage, model, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    toys = [frames_of(folder / "clip.mp4") for folder in sorted((footage / "test").iterdir())]
+    for number in range(20):
+        Image.fromarray(toys[number % 5][3 * number]).save(photos / f"{number}.png")
+    plain, smoothed = (rows(tcoh("predict", model, photos, flag)) for flag in ("--nosmooth", "--smooth"))
+    assert smoothed == plain
+    model.chmod(0o600)
+    assert "Most frames were skipped" in tcoh("tune", model, photos, f"--out={model}").out
+    assert same_knowledge(load_model(model).previous, load_model(footage / "fitted").knowledge)
+    assert model.stat().st_mode & 0o777 == 0o600
+
+
+def test_watch_can_leave_the_model_alone(tcoh, footage, model):
+    assert len(rows(tcoh("watch", model, footage / "test/car/clip.mp4", "--nosave", "--lag=0"))) == 72
+    assert model.read_bytes() == (footage / "tuned").read_bytes()
 
 
 def wrong_class(outputs):
@@ -155,6 +215,7 @@ def test_the_guard_reports_and_keeps_the_model(tcoh, footage, tmp_path, monkeypa
         ("tune model ok.mp4 --out=one", "it is a folder"),
         ("tune model ok.mp4 --out=model --strategy=supt", "Valid choices: sst_b"),
         ("tune model ok.mp4 --out=model --fps=-1", "fps"),
+        ("tune model ok.mp4 --out=model --strategy=os:getcwd", "not a function of the outputs"),
         ("tune model --out=model", "nothing to learn"),
         ("tune model ok.mp4", "--out is required"),
         ("predict ok.mp4 ok.mp4", "ok.mp4: this file is damaged, or is not a tcoh model"),

@@ -208,6 +208,12 @@ def test_eviction(thin, kept):
     assert evict(entries, entries.keys, 0.5, settings).clips.tolist() == kept
 
 
+def test_a_rare_class_is_among_the_probes():
+    labels = (np.arange(2000) == 1).astype(int)
+    entries = Entries(None, jnp.eye(2)[labels], jnp.full(2000, LABELLED), None, None)
+    assert labels[metrics.labelled_sample(entries)].mean() == pytest.approx(0.5, abs=0.01)
+
+
 def test_a_rare_class_survives_a_labelled_flow_larger_than_the_memory():
     labels = np.array([0] * 7 + [1]).repeat(LENGTH)[:-13]
     keys = clips(np.random.default_rng(0), labels[::LENGTH])[:-13]

@@ -84,8 +84,10 @@ def fit_metric(entries: Entries, step_scatter: Array, settings: MemorySettings) 
 
 
 def labelled_sample(entries: Entries) -> Int[Array, " sample"]:
-    """The rows of a fixed number of labelled entries, evenly spread. They repeat if there are fewer."""
-    seen = jnp.cumsum(entries.kinds == LABELLED)
+    """The rows of some labelled entries, spread so that no class is missed. Rows may repeat."""
+    labelled, labels = entries.kinds == LABELLED, entries.values.argmax(axis=1)
+    counts = jnp.bincount(labels, labelled.astype(int), length=entries.values.shape[1])
+    seen = jnp.cumsum(labelled * (counts.max() // counts.clip(1))[labels])
     return jnp.searchsorted(seen, (jnp.arange(_SAMPLES) + 0.5) / _SAMPLES * seen[-1], side="right")
 
 
@@ -99,7 +101,9 @@ def _calibrated(metric: Metric, entries: Entries) -> Metric:
     )
     scales = jnp.array([jnp.nanmedian(jnp.nanmin(apart, axis=1)), jnp.nanquantile(apart[::5], 0.01)])
     reach, longest_step = jnp.clip(jnp.nan_to_num(scales, nan=1), *_REACH_RANGE)
-    key_reach = jnp.fmax(jnp.nanmedian(jnp.nanmin(keys_apart, axis=1)), 1e-5)
+    # A few frames shared by two classes, such as an empty scene, would otherwise make every step a cut.
+    longest_step = jnp.maximum(longest_step, reach / 2)
+    key_reach = jnp.nan_to_num(jnp.nanmedian(jnp.nanmin(keys_apart, axis=1)), nan=jnp.inf).clip(1e-5)
     return metric._replace(reach=reach, longest_step=longest_step, key_reach=key_reach)
 
 

@@ -64,7 +64,7 @@ class Metric(NamedTuple):
         centre: The mean key.
         projection: From centred keys to slow features.
         reach: The typical distance from a labelled entry to the nearest one of another class.
-        longest_step: The distance that 99 % of the labelled pairs from two classes exceed.
+        longest_step: The distance that 99 % of the labelled pairs from two classes exceed, or half a reach.
         key_reach: As `reach`, for the squared distance between raw keys.
     """
 
