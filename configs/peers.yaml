@@ -10,6 +10,6 @@ strategies:
   - memory/sst_m
   - memory/self_training
 cases:  # Each peer has its best settings on each data set's validation split. SST-M has its defaults.
-  norb: {data.name: norb, t3a.supports: 20, mean_teacher.consistency: 3}
-  norb50: {data.name: norb50, tent.learning_rate: 0.001, mean_teacher.passes: 10}
-  coil: {data.name: coil, mean_teacher.passes: 1, mean_teacher.learning_rate: 0.001, mean_teacher.decay: 0.97}
+  norb: {data.name: norb, strategy.self_confidence: 0.9, t3a.supports: 20, mean_teacher.consistency: 3}
+  norb50: {data.name: norb50, strategy.self_confidence: 0.99, tent.learning_rate: 0.001, mean_teacher.passes: 10}
+  coil: {data.name: coil, strategy.self_confidence: 0.99, mean_teacher.passes: 1, mean_teacher.learning_rate: 0.001, mean_teacher.decay: 0.97}
