@@ -1,12 +1,13 @@
 """The COIL-100 video benchmark (Maltoni and Lomonaco, section 5.4)."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, UInt8
 
-from tcoh.data import coil_files, resize
+from tcoh.data import coil_files, resize, tfds_records
 from tcoh.data.benchmark import Benchmark, Clips
 from tcoh.data.checks import require_integers
 from tcoh.data.coil_files import DEGREES_PER_POSE, OBJECTS, ORIGINAL_SIZE, POSES
@@ -69,6 +70,7 @@ def load_benchmark(
     walk_seed: int = 0,
     batches: int = 10,
     every_frame: bool = False,
+    source: str = "files",
 ) -> Benchmark:
     """Loads grey 32×32 frames, with one clip of each object in every batch and 600 single test frames.
 
@@ -78,6 +80,7 @@ def load_benchmark(
         walk_seed: Picks the training walks.
         batches: Training batches, counting the labelled one.
         every_frame: Keeps all 7,200 frames, as `extra_clips` needs, and not only those in use.
+        source: `files`, or `tfds` if `data_dir` is where tensorflow-datasets prepared `coil100`.
     """
     poses = protocol_poses(test_offset=test_offset, walk_seed=walk_seed, batches=batches)
     labels = np.arange(OBJECTS)
@@ -86,14 +89,12 @@ def load_benchmark(
     train = Clips(np.searchsorted(views, train_views), np.tile(labels, (batches, 1)))
     test = Clips(np.searchsorted(views, test_views).reshape(-1, 1), np.repeat(labels, len(poses.test)))
 
-    frames = []
-    for colour in coil_files.read_objects(coil_files.find_source(data_dir)):
-        frames.append(resize.to_frames(colour @ _LUMA))
+    frames = np.empty((OBJECTS * POSES, resize.FRAME_SIZE, resize.FRAME_SIZE), np.float32)
+    for chunk_views, colour in _read_views(data_dir, source):
+        frames[chunk_views] = resize.to_frames(colour @ _LUMA)
     height, width = colour.shape[1:3]
 
-    description = "COIL-100"
-    if (height, width) != (ORIGINAL_SIZE, ORIGINAL_SIZE):
-        description += f" (from a reduced {width}×{height} copy)"
+    description = "COIL-100" + resize.reduction_note(height, width, ORIGINAL_SIZE)
     provenance: dict[str, str | int | bool] = {
         "data": "coil",
         "source_size": f"{width}x{height}",
@@ -103,5 +104,22 @@ def load_benchmark(
         "test_offset": int(test_offset),
     }
     class_names = tuple(f"obj{label + 1}" for label in labels)
-    images = np.concatenate(frames)[views]
-    return Benchmark(images, train, {"test": test}, class_names, description, provenance)
+    return Benchmark(frames[views], train, {"test": test}, class_names, description, provenance)
+
+
+def _read_views(
+    data_dir: Path | None, source: str
+) -> Iterator[tuple[Int[np.ndarray, " image"], UInt8[np.ndarray, "image height width 3"]]]:
+    """Yields every colour image once, a few at a time, each numbered `object * POSES + pose`."""
+    if not tfds_records.is_chosen(source):
+        for label, colour in enumerate(coil_files.read_objects(coil_files.find_source(data_dir))):
+            yield label * POSES + np.arange(POSES), colour
+        return
+    prepared = tfds_records.Prepared("coil100", data_dir, ("image", "object_id", "angle_label"))
+    seen: list[int] = []
+    for chunk in prepared.read_chunks("train"):
+        views = chunk["object_id"] * POSES + chunk["angle_label"]
+        seen.extend(views)
+        yield views, chunk["image"]
+    if sorted(seen) != list(range(OBJECTS * POSES)):
+        raise prepared.error("does not hold each of COIL-100's images once")

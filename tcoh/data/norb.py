@@ -1,14 +1,14 @@
-"""The NORB video benchmark (Maltoni and Lomonaco, section 4.1)."""
+"""The NORB video benchmark (Maltoni and Lomonaco, section 4.1 and appendix B)."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from tcoh.data import locate, norb_files, norb_lists, resize, walks
-from tcoh.data.benchmark import Benchmark
+from tcoh.data import locate, norb_files, norb_lists, norb_views, resize, tfds_records, walks
+from tcoh.data.benchmark import Benchmark, Clips
 from tcoh.data.checks import require_integers
 from tcoh.data.norb_files import CATEGORIES, INSTANCES, ORIGINAL_SIZE
 from tcoh.data.walk_clips import extra_clips, index_walks
@@ -34,6 +34,8 @@ def load_benchmark(
     batches: int = walks.PAPER_BATCHES,
     clip_length: int = walks.PAPER_CLIP_LENGTH,
     every_frame: bool = False,
+    segregated: bool = False,
+    source: str = "files",
 ) -> Benchmark:
     """Loads the left camera's frames at 32×32, with one clip of each of the 50 objects in every batch.
 
@@ -46,6 +48,9 @@ def load_benchmark(
         batches: Training batches, counting the labelled one.
         clip_length: Frames a training clip.
         every_frame: Keeps all 48,600 frames, as `extra_clips` needs, and not only those in use.
+        segregated: Keeps NORB's own split of the objects. A batch has two clips of each of the 25 training
+            objects, and the one test set, `test`, shows the other 25. `mindists` has no effect.
+        source: `files`, or `tfds` if `data_dir` is where tensorflow-datasets prepared `smallnorb`.
     """
     if classes not in (len(CATEGORIES), OBJECTS):
         raise InputError(f"NORB has 5 or 50 classes, not {classes!r}.")
@@ -56,35 +61,71 @@ def load_benchmark(
         raise InputError(f"mindists must list at least one distance, such as (1, 2), not {mindists!r}.")
     for mindist in mindists:
         require_integers(minimum=1, mindist=mindist)
-
-    papers_shape = (batches, clip_length) == (walks.PAPER_BATCHES, walks.PAPER_CLIP_LENGTH)
-    origin: dict[str, str | int]
-    if walk_seed is None and papers_shape and (folder := _find_lists(data_dir)):
-        training, tests = _read_lists(folder, mindists)
-        origin = {"walks": "authors' lists"}
-    else:
-        seed = DEFAULT_WALK_SEED if walk_seed is None else int(walk_seed)
-        training = walks.training_walks(seed, OBJECTS, batches, clip_length)
-        tests = {mindist: walks.distant_walks(seed, training, mindist) for mindist in mindists}
-        origin = {"walks": "generated", "walk_seed": seed}
+    if segregated and classes == OBJECTS:
+        raise InputError("Segregated NORB has 5 classes, not 50: its test objects are never trained on.")
+    if segregated and every_frame:
+        raise InputError("Segregated NORB offers no extra clips, so it cannot be loaded with every_frame.")
 
     class_names: tuple[str, ...] = CATEGORIES
     if classes == OBJECTS:
         class_names = tuple(f"{name} {instance}" for name in CATEGORIES for instance in range(INSTANCES))
     object_labels = np.arange(OBJECTS) * len(class_names) // OBJECTS
-    views, train, test_sets = index_walks(training, tests, object_labels, every_frame)
 
-    splits = norb_files.find_splits(data_dir)
-    height, width = _image_shape(splits)
-    description = f"NORB, {len(class_names)} classes"
-    if (height, width) != (ORIGINAL_SIZE, ORIGINAL_SIZE):
-        description += f" (from a reduced {width}×{height} copy)"
+    seed = DEFAULT_WALK_SEED if walk_seed is None else int(walk_seed)
+    origin: dict[str, str | int] = {"walks": "generated", "walk_seed": seed}
+    if segregated:
+        views, train, test_sets = _segregated_clips(seed, batches, clip_length)
+        origin["segregated"] = True
+    else:
+        papers_shape = (batches, clip_length) == (walks.PAPER_BATCHES, walks.PAPER_CLIP_LENGTH)
+        if walk_seed is None and papers_shape and (folder := _find_lists(data_dir, source)):
+            training, tests = _read_lists(folder, mindists)
+            origin = {"walks": "authors' lists"}
+        else:
+            training = walks.training_walks(seed, OBJECTS, batches, clip_length)
+            tests = {mindist: walks.distant_walks(seed, training, mindist) for mindist in mindists}
+        views, train, test_sets = index_walks(training, tests, object_labels, every_frame)
+
+    row_of_view = np.full(OBJECTS * walks.POSES, -1)
+    row_of_view[views] = np.arange(len(views))
+    frames = np.empty((len(views), resize.FRAME_SIZE, resize.FRAME_SIZE), np.float32)
+    for chunk_views, pairs in norb_views.read_pairs(data_dir, source):
+        rows = row_of_view[chunk_views]
+        frames[rows[rows >= 0]] = resize.to_frames(pairs[rows >= 0, 0])
+    height, width = pairs.shape[2:]
+
+    description = f"NORB, {len(class_names)} classes" + (", unseen test objects" if segregated else "")
+    description += resize.reduction_note(height, width, ORIGINAL_SIZE)
     provenance = {"data": "norb", "source_size": f"{width}x{height}", "every_frame": every_frame, **origin}
-    return Benchmark(_read_frames(splits, views), train, test_sets, class_names, description, provenance)
+    return Benchmark(frames, train, test_sets, class_names, description, provenance)
 
 
-def _find_lists(data_dir: Path | None) -> Path | None:
+def _segregated_clips(
+    seed: int, batches: int, clip_length: int
+) -> tuple[Int[np.ndarray, " frame"], Clips, dict[str, Clips]]:
+    """Free walks, with results as from `index_walks`. Two clips an object keep a batch at 50 clips."""
+    trained = np.tile(np.repeat(norb_files.half_objects("training"), 2), (batches, 1))
+    tested = np.tile(np.repeat(norb_files.half_objects("testing"), 2), walks.PAPER_BATCHES)
+    everywhere = np.ones((OBJECTS, walks.POSES), bool)
+    train_rng, test_rng = np.random.default_rng(seed).spawn(2)
+    train_views, test_views = (
+        objects[..., None] * walks.POSES + walks.random_walks(rng, everywhere, objects, length)
+        for rng, objects, length in [
+            (train_rng, trained, clip_length),
+            (test_rng, tested, walks.PAPER_CLIP_LENGTH),
+        ]
+    )
+    views = np.union1d(train_views, test_views)
+    train = Clips(np.searchsorted(views, train_views), trained // INSTANCES)
+    return views, train, {"test": Clips(np.searchsorted(views, test_views), tested // INSTANCES)}
+
+
+def _find_lists(data_dir: Path | None, source: str) -> Path | None:
     """The nearest folder with all of the authors' lists, or None where there is no list at all."""
+    if tfds_records.is_chosen(source):
+        data_dir = tfds_records.data_folder(data_dir)
+        if not data_dir.is_dir():
+            return None  # Reading the frames then says how to prepare it.
     found = locate.find_files(data_dir, re.compile("|".join(map(re.escape, _LIST_NAMES))))
     if not found:
         return None
@@ -122,26 +163,3 @@ def _read_walks(path: Path, mindist: int | None) -> Int[np.ndarray, "sequence ob
         content = "training sequences" if stated is None else f"test sequences for mindist {stated}"
         raise InputError(f"{path} is the wrong list: it holds {content}.")
     return sequences.walks()
-
-
-def _image_shape(splits: Mapping[str, norb_files.Split]) -> tuple[int, ...]:
-    first, second = (split.dat for split in splits.values())
-    shape = norb_files.read_shape(first, "dat")[2:]
-    if norb_files.read_shape(second, "dat")[2:] != shape:
-        raise InputError(f"{first} and {second} hold images of different sizes.")
-    return shape
-
-
-def _read_frames(
-    splits: Mapping[str, norb_files.Split], views: Int[np.ndarray, " frame"]
-) -> Float[np.ndarray, "frame 32 32"]:
-    """Streams the files, so that only a few full-size images are in memory at once."""
-    row_of_view = np.full(OBJECTS * walks.POSES, -1)
-    row_of_view[views] = np.arange(len(views))
-    frames = np.empty((len(views), resize.FRAME_SIZE, resize.FRAME_SIZE), np.float32)
-    for name, split in splits.items():
-        pending = row_of_view[norb_files.read_views(split, name)]
-        for pairs in norb_files.read_chunks(split.dat, "dat"):
-            rows, pending = np.split(pending, [len(pairs)])
-            frames[rows[rows >= 0]] = resize.to_frames(pairs[rows >= 0, 0])
-    return frames

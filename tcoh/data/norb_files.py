@@ -120,14 +120,24 @@ def read_views(split: Split, name: str) -> Int[np.ndarray, " pair"]:
     """Numbers each pair as `object * POSES + pose`, and checks that the split has each of its views once."""
     labels = read_labels(split)
     views = np.ravel_multi_index(labels, (len(CATEGORIES), INSTANCES, *walks.GRID))
-    instances = [int(digit) for digit in _SPLIT_INSTANCES[name]]
-    expected = np.arange(_MAX_PAIRS).reshape(len(CATEGORIES), INSTANCES, -1)[:, instances]
-    if not np.array_equal(np.sort(views), expected.ravel()):
+    if not np.array_equal(np.sort(views), half_views(name)):
+        instances = [int(digit) for digit in _SPLIT_INSTANCES[name]]
         raise InputError(
             f"{split.info} and {split.cat} do not describe NORB's {name} half, "
             f"which has every pose of instances {instances} once in each category."
         )
     return views
+
+
+def half_objects(name: str) -> Int[np.ndarray, " 25"]:
+    """The objects of the `training` or `testing` half, in order, each `category * INSTANCES + instance`."""
+    instances = [int(digit) for digit in _SPLIT_INSTANCES[name]]
+    return (np.arange(len(CATEGORIES))[:, None] * INSTANCES + instances).ravel()
+
+
+def half_views(name: str) -> Int[np.ndarray, " pair"]:
+    """Every view of a half's objects, in order."""
+    return (half_objects(name)[:, None] * walks.POSES + np.arange(walks.POSES)).ravel()
 
 
 def read_shape(path: Path, kind: str) -> tuple[int, ...]:

@@ -4,17 +4,34 @@ from pathlib import Path
 
 import numpy as np
 
-from tcoh.data import norb_files, resize
+from tcoh.data import norb_files, norb_views, resize, walks
+from tcoh.data.norb_files import CATEGORIES, INSTANCES, ORIGINAL_SIZE
 from tcoh.data.stills import Labelled, Stills
 
 
 def load_stills(data_dir: Path | None, *, binocular: bool = False, source: str = "files") -> Stills:
-    """Loads 24,300 training and 24,300 test images at 32×32, with a channel for each camera."""
-    halves = []
-    for name, split in norb_files.find_splits(data_dir).items():
-        order = np.argsort(norb_files.read_views(split, name))
-        chunks = norb_files.read_chunks(split.dat, "dat")
-        pairs = np.concatenate([resize.box_mean(each[:, : 1 + binocular]).round().astype(np.uint8) for each in chunks])
-        halves.append(Labelled(np.moveaxis(pairs, 1, -1)[order], norb_files.read_labels(split).category[order]))
-    description = "NORB stills (from a reduced 32×32 copy)"
-    return Stills(halves[0], halves[1], norb_files.CATEGORIES, description, {"data": "norb"})
+    """Loads 24,300 training and 24,300 test images at 32×32, ordered by object and then by pose.
+
+    Args:
+        data_dir: Holds small NORB, itself or in a sub-folder. Otherwise the files are downloaded.
+        binocular: Adds the right camera as a second channel.
+        source: `files`, or `tfds` if `data_dir` is where tensorflow-datasets prepared `smallnorb`.
+    """
+    cameras = 2 if binocular else 1
+    views_per_class = INSTANCES * walks.POSES
+    shape = (len(CATEGORIES) * views_per_class, resize.FRAME_SIZE, resize.FRAME_SIZE, cameras)
+    images = np.empty(shape, np.uint8)
+    for views, pairs in norb_views.read_pairs(data_dir, source):
+        images[views] = np.moveaxis(resize.box_mean(pairs[:, :cameras]).round(), 1, -1)
+    height, width = pairs.shape[2:]
+
+    halves = map(norb_files.half_views, ("training", "testing"))
+    train, test = (Labelled(images[views], views // views_per_class) for views in halves)
+    description = "NORB stereo stills" if binocular else "NORB stills"
+    description += resize.reduction_note(height, width, ORIGINAL_SIZE)
+    provenance: dict[str, str | int | bool] = {
+        "data": "norb",
+        "source_size": f"{width}x{height}",
+        "binocular": bool(binocular),
+    }
+    return Stills(train, test, CATEGORIES, description, provenance)

@@ -21,6 +21,11 @@ def to_frames(pixels: Shaped[np.ndarray, "*batch height width"]) -> Float[np.nda
     return np.minimum(box_mean(pixels) / 255, 1)  # Rounding can lift white just above 1.
 
 
+def reduction_note(height: int, width: int, original_size: int) -> str:
+    """What a description adds when the source's images are not of the published size."""
+    return "" if height == width == original_size else f" (from a reduced {width}×{height} copy)"
+
+
 def _overlaps(old_size: int, new_size: int) -> Float[np.ndarray, "new old"]:
     """The share of each new pixel that each old pixel covers."""
     old_edges = np.arange(old_size + 1) * new_size
