@@ -7,10 +7,20 @@ from tcoh.data.benchmark import Benchmark
 from tcoh.data.checks import require_integers
 from tcoh.data.render import Light, Part, render
 from tcoh.data.resize import FRAME_SIZE
+from tcoh.data.stills import Labelled, Stills
 from tcoh.data.toy_shapes import CLASS_NAMES, make_toy
 from tcoh.data.walk_clips import extra_clips, index_walks
 
-__all__ = ["CLASS_NAMES", "LIGHTS", "extra_clips", "load_benchmark", "make_toy", "make_toys", "render"]
+__all__ = [
+    "CLASS_NAMES",
+    "LIGHTS",
+    "extra_clips",
+    "load_benchmark",
+    "load_stills",
+    "make_toy",
+    "make_toys",
+    "render",
+]
 
 ELEVATIONS = np.linspace(30, 70, walks.GRID[0])
 AZIMUTHS = np.linspace(0, 360, walks.GRID[1], endpoint=False)
@@ -72,6 +82,20 @@ def load_benchmark(
         "walk_seed": int(seed),
     }
     return Benchmark(images, train, test_sets, CLASS_NAMES, "synthetic toys, 5 classes", provenance)
+
+
+def load_stills(seed: int = 0) -> Stills:
+    """Renders 300 training and 100 test images of the same 20 toys, in distinct poses that `seed` picks."""
+    toys = make_toys(seed, objects_per_class=4)
+    rng = np.random.default_rng(seed)
+    frames = np.stack([_render_poses(toy, rng.choice(walks.POSES, 20, replace=False)) for toy in toys])
+    images = (frames[..., None] * 255).round().astype(np.uint8)
+    labels = np.arange(len(toys)) * len(CLASS_NAMES) // len(toys)
+    train, test = (
+        Labelled(np.concatenate(part), np.repeat(labels, part.shape[1]))
+        for part in (images[:, :15], images[:, 15:])
+    )
+    return Stills(train, test, CLASS_NAMES, "synthetic toy stills", {"data": "toys", "seed": int(seed)})
 
 
 def _render_poses(toy: list[Part], poses: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tcoh.data.footage.source import Source, SourceKind, name_inside
@@ -120,18 +120,22 @@ def _search(folder: str, on_skip: OnSkip, visited: set[Path]) -> Iterator[Source
     yield from nested
 
 
-def _visible_entries(folder: str) -> list[Path]:
+def is_visible(name: str) -> bool:
+    """False for hidden files and folders, and for those that operating systems leave about."""
+    return not name.startswith(".") and name.lower() not in _SYSTEM_CLUTTER
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorts names as a file manager does: `2` before `10`, whatever the case."""
     import natsort
 
-    entries = [
-        entry
-        for entry in Path(folder).iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_CLUTTER
-    ]
     # The inner sort settles ties such as `01` and `1`, which would otherwise fall in the disk's order.
-    return natsort.natsorted(
-        sorted(entries), key=lambda entry: entry.name, alg=natsort.ns.PATH | natsort.ns.IGNORECASE
-    )
+    return natsort.natsorted(sorted(names), alg=natsort.ns.PATH | natsort.ns.IGNORECASE)
+
+
+def _visible_entries(folder: str) -> list[Path]:
+    names = (entry.name for entry in Path(folder).iterdir())
+    return [Path(folder, name) for name in natural_order(filter(is_visible, names))]
 
 
 def _existing(name: str) -> Path:

@@ -27,12 +27,13 @@ def read_stills(source: Source, *, size: int) -> Generator[Frame, None, None]:
     scaler = Scaler(size)
     for index, path in enumerate(source.paths):
         name = source.name if source.kind is SourceKind.STILL else name_inside(source.name, path.name)
-        yield Frame(_read_image(path, name, scaler), index, None, name)
+        yield Frame(read_image(path, name, scaler), index, None, name)
 
 
-def _read_image(path: Path, name: str, scaler: Scaler) -> Pixels:
+def read_image(stored: Path | bytes, name: str, scaler: Scaler) -> Pixels:
+    """Decodes a file, or its content, to an upright RGB centre square. Errors call it `name`."""
     try:
-        with path.open("rb") as file:
+        with io.BytesIO(stored) if isinstance(stored, bytes) else stored.open("rb") as file:
             image = _open_within_limits(file, name)
             if isinstance(image, JpegImagePlugin.JpegImageFile):
                 image.draft(None, (_DRAFT_OVERSAMPLING * scaler.size,) * 2)
