@@ -85,6 +85,25 @@ def test_a_bad_image_is_named(tmp_path, images, write, content):
         coil.load_benchmark(tmp_path)
 
 
+def test_tfds_gives_the_same_benchmark(tmp_path, images, prepare_tfds):
+    records = []
+    for name in images:
+        pixels = np.random.default_rng(len(records)).integers(256, size=(5, 5, 3), dtype=np.uint8)
+        buffer = io.BytesIO()
+        Image.fromarray(pixels).save(buffer, "PNG")
+        images[name] = buffer.getvalue()
+        object_id, angle = name.removesuffix(".png").split("__")
+        records.append({"image": pixels, "object_id": object_id, "angle_label": angle, "angle": int(angle)})
+    write_zip(tmp_path, images)
+    native = coil.load_benchmark(tmp_path)
+    prepared = coil.load_benchmark(prepare_tfds("coil100", {"train": records}), source="tfds")
+    assert (prepared.fingerprint(), prepared.description) == (native.fingerprint(), native.description)
+
+    newer = prepare_tfds("coil100", {"train": records[:4]}, version="10.0.0")
+    with pytest.raises(InputError, match=r"10\.0\.0 does not hold each"):
+        coil.load_benchmark(newer, source="tfds")
+
+
 def test_a_truncated_zip_is_named(tmp_path, images):
     path = write_zip(tmp_path, images)
     path.write_bytes(path.read_bytes()[:5000])

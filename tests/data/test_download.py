@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tcoh.data import coil_files, download, norb_files
+from tcoh.data import cifar, coil_files, download, norb_files, svhn
 from tcoh.errors import InputError
 
 
@@ -50,6 +50,7 @@ def test_checksums_are_those_of_tensorflow_datasets():
     package = Path(importlib.util.find_spec("tensorflow_datasets").origin).parent
     tables = [*package.glob("datasets/smallnorb/checksums.tsv"), *package.glob("datasets/coil100/*.tsv")]
     tables += package.glob("url_checksums/coil*")
+    tables += [*package.glob("url_checksums/cifar10*"), package / "datasets/svhn_cropped/checksums.tsv"]
     listed = "".join(table.read_text() for table in tables)
-    for file in (*norb_files.DOWNLOADS, coil_files.DOWNLOAD):
+    for file in (*norb_files.DOWNLOADS, coil_files.DOWNLOAD, *cifar.DOWNLOADS.values(), *svhn.DOWNLOADS):
         assert f"{file.sha256}\t{file.name}" in listed

@@ -10,7 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tcoh.data import norb, norb_files, norb_lists, walks
+from tcoh.data import norb, norb_files, norb_lists, norb_stills, walks
 from tcoh.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -132,6 +132,72 @@ def test_extra_clips_avoid_the_unchanged_test_set(pristine):
         norb.extra_clips(usual, [0], clip_length=3, seed=0)
     with pytest.raises(InputError, match="0 to 49"):
         norb.extra_clips(whole, [-1], clip_length=3, seed=0)
+
+
+def test_segregated_clips_keep_norbs_own_halves(data, lists):
+    benchmark = norb.load_benchmark(data, segregated=True)
+    test = benchmark.tests["test"]
+    assert benchmark.train.frames.shape == (10, 50, 20) and test.frames.shape == (500, 20)
+    assert list(benchmark.tests) == ["test"] and benchmark.provenance["walks"] == "generated"
+    for clips, instances in [(benchmark.train, (4, 6, 7, 8, 9)), (test, (0, 1, 2, 3, 5))]:
+        content = shown(benchmark, clips.frames)
+        batch = [10 * category + instance for category in range(5) for instance in instances for _ in "ab"]
+        assert (content[..., 0].reshape(10, 50, 20) == np.array(batch)[:, None]).all()
+        assert (content[..., 0] // 10 == clips.labels[..., None]).all()
+        assert (abs(np.diff(content, axis=-2)).sum(-1) == 1).all()
+        assert len(np.unique(clips.frames.reshape(500, 20), axis=0)) == 500
+    assert norb.load_benchmark(data, segregated=True, walk_seed=1).fingerprint() != benchmark.fingerprint()
+
+
+@pytest.mark.parametrize(("name", "value"), [("classes", 50), ("every_frame", True)])
+def test_what_segregation_rules_out_is_refused(pristine, name, value):
+    with pytest.raises(InputError, match=f"Segregated.*{name}"):
+        norb.load_benchmark(pristine, segregated=True, **{name: value})
+
+
+def test_stills_are_norbs_own_halves_in_order(pristine):
+    stills = norb_stills.load_stills(pristine, binocular=True)
+    assert stills.description == "NORB stereo stills (from a reduced 2×2 copy)"
+    for (images, labels), instances in [(stills.train, (4, 6, 7, 8, 9)), (stills.test, (0, 1, 2, 3, 5))]:
+        objects = [10 * category + instance for category in range(5) for instance in instances]
+        expected = np.array(list(itertools.product(objects, range(9), range(0, 36, 2), range(6))))
+        assert images.shape == (24300, 32, 32, 2) and images.dtype == np.uint8
+        np.testing.assert_array_equal(images[:, ::31, ::31, 0].reshape(-1, 4), expected)
+        np.testing.assert_array_equal(images[:, ::31, ::31, 1].reshape(-1, 4), 255 - expected)
+        np.testing.assert_array_equal(labels, expected[:, 0] // 10)
+
+
+def test_tfds_gives_the_same_benchmark_and_stills(tmp_path, prepare_tfds, monkeypatch):
+    for name, value in [("GRID", (2, 2, 2)), ("POSES", 8)]:  # 8 poses in place of 972, for speed.
+        monkeypatch.setattr(walks, name, value)
+    monkeypatch.setattr(walks, "_NEIGHBOURS", walks._neighbour_table())
+    monkeypatch.setattr(norb_stills, "ORIGINAL_SIZE", 5)
+    fields = ("label_category", "instance", "label_elevation", "label_azimuth", "label_lighting")
+    splits = {}
+    for split, half, digits in [("train", "training", "46789"), ("test", "testing", "01235")]:
+        rows = np.array(list(itertools.product(range(5), map(int, digits), *[range(2)] * 3)), "<i4")
+        pairs = np.random.default_rng(len(splits)).integers(256, size=(len(rows), 2, 5, 5), dtype=np.uint8)
+        arrays = {"dat": pairs, "cat": rows[:, 0], "info": (rows[:, 1:] * [1, 1, 2, 1]).astype("<i4")}
+        for kind, array in arrays.items():
+            (tmp_path / norb_files.file_name(half, kind, "5x5")).write_bytes(matrix_bytes(array))
+        splits[split] = [
+            {"image": left, "image2": right, **dict(zip(fields, row, strict=True))}
+            for (left, right), row in zip(pairs, rows.tolist(), strict=True)
+        ]
+    prepared = prepare_tfds("smallnorb", splits)
+    for load, arguments in [
+        (norb.load_benchmark, {"segregated": True}),
+        (norb_stills.load_stills, {"binocular": True}),
+    ]:
+        ours, theirs = load(tmp_path, **arguments), load(prepared, source="tfds", **arguments)
+        assert (ours.fingerprint(), ours.description) == (theirs.fingerprint(), theirs.description)
+    left = norb_stills.load_stills(tmp_path)
+    assert left.description == "NORB stills"
+    np.testing.assert_array_equal(left.test.images, theirs.test.images[..., :1])
+
+    prepare_tfds("smallnorb", {"train": splits["train"][:4]}, version="2.1.0")
+    with pytest.raises(InputError, match="each view of NORB's training half"):
+        norb_stills.load_stills(prepared, source="tfds")
 
 
 def test_the_low_level_reader_gives_both_cameras_and_labels(pristine):

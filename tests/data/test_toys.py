@@ -48,3 +48,15 @@ def test_every_frame_keeps_the_clips_and_allows_more():
 def test_bad_arguments_are_named(name):
     with pytest.raises(InputError, match=name):
         toys.load_benchmark(**{name: -1})
+
+
+def test_stills_are_distinct_balanced_and_learnable():
+    stills = toys.load_stills()
+    assert stills.train.images.shape == (300, 32, 32, 1) and stills.train.images.dtype == np.uint8
+    assert np.bincount(stills.train.labels).tolist() == [60] * 5
+    assert np.bincount(stills.test.labels).tolist() == [20] * 5
+    keys, queries = (images.reshape(-1, 1024).astype(float) for images, _ in (stills.train, stills.test))
+    assert len(np.unique(np.vstack([keys, queries]), axis=0)) == 400
+    nearest = ((keys**2).sum(1) - 2 * queries @ keys.T).argmin(1)
+    assert (stills.train.labels[nearest] == stills.test.labels).mean() > 0.6
+    assert toys.load_stills(seed=1).fingerprint() != stills.fingerprint()
