@@ -15,6 +15,6 @@ cases:
   blank_and_noisy: {stream.blank: 0.1, stream.noisy: 0.2}
   known_only: {stream.held_out: 0.4}  # The clean stream that the next case is measured against.
   unknown: {stream.held_out: 0.4, stream.unknown: 0.333}
-  wrong_frames: {stream.wrong_frames: 0.2}
-  wrong_clips: {stream.wrong_clips: 0.2}
+  wrong_frames: {stream.unlabelled_batches: 9, stream.wrong_frames: 0.2}
+  wrong_clips: {stream.unlabelled_batches: 9, stream.wrong_clips: 0.2}
   100_batches: {stream.unlabelled_batches: 100}

@@ -4,10 +4,14 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from tcoh.errors import InputError
+
+if TYPE_CHECKING:  # It loads JAX, which --help should not wait for.
+    from tcoh.experiments.config import Experiment
 
 
 def parse(
@@ -28,6 +32,27 @@ def parse(
     if len(positional) < least:
         raise InputError(f"too few arguments\n{synopsis}")
     return positional
+
+
+def parse_experiment_flags(
+    usage: str, arguments: Sequence[str], folder: str, purpose: str
+) -> tuple["Experiment", Path, Path | None]:
+    """Returns the config with its overrides, the flag named `folder`, and any --data_dir."""
+    given = flags.FlagValues()
+    flags.DEFINE_string("config", None, "A name from `tcoh configs`, or a YAML file.", flag_values=given)
+    flags.DEFINE_string(folder, None, purpose, flag_values=given)
+    flags.DEFINE_string("data_dir", None, "Where the data set is. Default: download it.", flag_values=given)
+    overrides = {each[2:].partition("=")[0] for each in arguments if each.startswith("--config.")}
+    for name in overrides:
+        flags.DEFINE_string(name, None, "Overrides a setting.", flag_values=given)
+    parse(given, usage, arguments, most=0)
+    require(given, "config", folder)
+
+    from tcoh.experiments.config import load_experiment
+
+    changes = {name.removeprefix("config."): given[name].value for name in overrides}
+    data_dir = user_path(given.data_dir) if given.data_dir else None
+    return load_experiment(given.config, changes), user_path(given[folder].value), data_dir
 
 
 def user_path(name: str) -> Path:

@@ -15,4 +15,4 @@ def main(arguments: Sequence[str]) -> None:
     from tcoh.experiments.config import shipped_configs
 
     for name, path in shipped_configs().items():
-        print(f"{name:17}{path.read_text('utf-8').splitlines()[0].removeprefix('# ')}")
+        print(f"{name:21}{path.read_text('utf-8').splitlines()[0].removeprefix('# ')}")

@@ -12,6 +12,8 @@ from tcoh.errors import InputError, unknown_choice
 COMMANDS = {
     "run": "run an experiment from a config",
     "configs": "list the configs",
+    "report": "redraw and compare finished experiments",
+    "pictures": "draw an HTM's filters and groups, and sample sequences",
     "fit": "make a model from labelled videos or images",
     "tune": "improve a model from unlabelled videos",
     "undo": "take back the last tuning",

@@ -16,7 +16,7 @@ UNKNOWN = -1  # The label of a frame whose class was held out.
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StreamSettings:
-    """How a run's stream departs from the benchmark's. With any departure, each run draws fresh walks.
+    """How a run's stream departs from the benchmark's. Unless only labels change, runs draw fresh walks.
 
     Attributes:
         unlabelled_batches: How many there are; 0 keeps the benchmark's number.
@@ -48,7 +48,8 @@ class StreamSettings:
 
     @property
     def departs(self) -> bool:
-        return self != StreamSettings()
+        """Whether the unlabelled batches differ from the benchmark's."""
+        return dataclasses.replace(self, wrong_frames=0, wrong_clips=0) != StreamSettings()
 
 
 class Scenario:
@@ -65,7 +66,7 @@ class Scenario:
         self._renamed[np.sort(rng.permutation(every_class)[: self.classes])] = np.arange(self.classes)
 
         self.tests = {name: self._known(clips) for name, clips in benchmark.tests.items()}
-        first = self._known(Clips(benchmark.train.frames[0], benchmark.train.labels[0]))
+        self.first_batch = first = self._known(Clips(benchmark.train.frames[0], benchmark.train.labels[0]))
         first = first._replace(labels=self._mislabelled(first.labels, settings.wrong_clips, rng))
         relabelled = dataclasses.replace(benchmark, train=Clips(first.frames[None], first.labels[None]))
         flow = streams.labelled_flow(relabelled, seed)

@@ -1,94 +1,101 @@
 """Runs a config to the end in a workdir, skipping the parts that are already there."""
 
+import collections
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
-import pandas as pd
 from ml_collections import ConfigDict
 
 from tcoh.data.benchmark import Benchmark
+from tcoh.data.stills import Stills
+from tcoh.errors import InputError, unknown_choice
+from tcoh.experiments import baseline, datasets, starts
 from tcoh.experiments import workdir as folder
 from tcoh.experiments.config import Experiment
-from tcoh.experiments.datasets import load_benchmark
-from tcoh.experiments.hard_streams import Scenario, StreamSettings
-from tcoh.experiments.incremental import Protocol, Rows
-from tcoh.experiments.starts import find_methods
-from tcoh.report.plots import plot_curves
-from tcoh.report.results import BATCH_COLUMNS, CURVE_COLUMNS
-from tcoh.report.summary import caption, guard_report, summary_table
-from tcoh.report.text import spreadsheet_safe
-from tcoh.storage import write_atomically
+from tcoh.experiments.hard_streams import StreamSettings
+from tcoh.experiments.incremental import Incremental
+from tcoh.experiments.protocol import Protocol, Tables
+from tcoh.report.render import write_report
+from tcoh.report.results import read_results, write_tables
 
 Progress = Callable[[str, int, int], None]  # What is being done, runs finished, runs in all.
+
+
+class Kind(NamedTuple):
+    """A value of the config key `experiment`."""
+
+    find_methods: Callable[[ConfigDict], Sequence[Any]]
+    protocol: Callable[[ConfigDict, Any], Protocol]
+
+
+KINDS = {
+    "incremental": Kind(starts.find_methods, Incremental),
+    "baseline": Kind(baseline.find_methods, baseline.Baseline),
+}
+
+
+def find_methods(config: ConfigDict) -> Sequence[Any]:
+    """The methods that a config names. Bad settings are refused before any time is spent."""
+    if config.experiment not in KINDS:
+        raise unknown_choice("experiment", config.experiment, KINDS)
+    return KINDS[config.experiment].find_methods(config)
 
 
 def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progress: Progress) -> str:
     """Writes the curves, logs, summary and plot, and returns the summary."""
     cases = experiment.resolved()
+    if any(config.experiment != experiment.config.experiment for config in cases.values()):
+        raise InputError("a case cannot change the key experiment")
     methods = {case: find_methods(config) for case, config in cases.items()}
     folder.check_config(workdir, experiment)
     total, done = sum(config.runs * len(methods[case]) for case, config in cases.items()), 0
     progress("loading data", done, total)
-    benchmarks = _load_benchmarks(cases, data_dir)
-    distinct = {id(each): each for each in benchmarks.values()}.values()
-    data = [
+    data = _load_data(cases, data_dir)
+    protocols = {case: KINDS[config.experiment].protocol(config, data[case]) for case, config in cases.items()}
+    records = [
         {"description": each.description, "fingerprint": each.fingerprint(), **each.provenance}
-        for each in distinct
+        for each in {id(each): each for each in data.values()}.values()
     ]
-    scenarios = {
-        case: Scenario(benchmarks[case], StreamSettings(**config.stream), config.seed)
-        for case, config in cases.items()
-    }
 
-    with folder.claim(workdir, experiment, data):
-        curves: Rows = []
-        batches: Rows = []
+    with folder.claim(workdir, experiment, records):
+        tables: Tables = collections.defaultdict(list)
         for case_number, (case, config) in enumerate(cases.items()):
-            protocol = Protocol(config, scenarios.pop(case))
             for number, method in enumerate(methods[case]):
                 for runs in _chunks(config):
                     part_name = f"{case_number}-{number}-{runs.start}-{runs.stop}"
                     if (part := folder.load_part(workdir, part_name)) is None:
                         progress(f"{case} {method.model}/{method.name}".strip(), done, total)
-                        part = protocol.run(method, runs)
+                        part = protocols[case].run(method, runs)
                         folder.save_part(workdir, part_name, part)
-                    names, prefix = {"model": method.model, "strategy": method.name}, case and f"{case}/"
-                    curves += [
-                        {**names, **row, "test_set": prefix + row["test_set"]} for row in part["curves"]
-                    ]
-                    batches += [{**names, "case": case, **row} for row in part["batches"]]
+                    names = {"model": method.model, "strategy": method.name, "case": case}
+                    for table, rows in part.items():
+                        tables[table] += [{**names, **row} for row in rows]
                     done += len(runs)
-            del protocol  # Its frames and compiled runs would otherwise pile up from case to case.
+            del protocols[case]  # Its frames and compiled runs would otherwise pile up from case to case.
             jax.clear_caches()
             gc.collect()
         progress("done", done, total)
-        return _write_results(workdir, curves, batches, [each.description for each in distinct])
+        write_tables(workdir, tables)
+        return write_report(read_results([workdir]), workdir)
 
 
-def _load_benchmarks(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str, Benchmark]:
-    """Each case's benchmark. Cases that need the same one share it."""
-    loaded: dict[tuple[str, bool], Benchmark] = {}
-    benchmarks = {}
+def _load_data(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str, Benchmark | Stills]:
+    """Each case's data. Cases that need the same share it."""
+    loaded: dict[tuple[str, bool], Benchmark | Stills] = {}
+    data = {}
     for case, config in cases.items():
         key = (config.data.to_json(), StreamSettings(**config.stream).departs)
         if key not in loaded:
-            loaded[key] = load_benchmark(config.data, data_dir, every_frame=key[1])
-        benchmarks[case] = loaded[key]
-    return benchmarks
-
-
-def _write_results(workdir: Path, curve_rows: Rows, batch_rows: Rows, descriptions: list[str]) -> str:
-    curves = pd.DataFrame(curve_rows, columns=CURVE_COLUMNS)
-    batches = pd.DataFrame(batch_rows, columns=BATCH_COLUMNS)
-    title = caption(curves, descriptions)
-    summary = f"{title}\n\n{summary_table(curves)}\n{guard_report(batches)}"
-    for name, table in (("curves.csv", curves), ("batches.csv", batches)):
-        write_atomically(workdir / name, table.map(spreadsheet_safe).to_csv(index=False, lineterminator="\n"))
-    write_atomically(workdir / "summary.md", summary)
-    write_atomically(workdir / "curves.png", plot_curves(curves, title))
-    return summary
+            loaded[key] = (
+                datasets.load_benchmark(config.data, data_dir, every_frame=key[1])
+                if config.experiment == "incremental"
+                else datasets.load_stills(config.data, data_dir)
+            )
+        data[case] = loaded[key]
+    return data
 
 
 def _chunks(config: ConfigDict) -> list[range]:

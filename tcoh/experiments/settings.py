@@ -8,14 +8,17 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from tcoh.experiments.baseline import BaselineSettings
 from tcoh.experiments.hard_streams import StreamSettings
 from tcoh.experiments.starts import PEERS
 from tcoh.guard import Guard
 from tcoh.learners.cnn_training import train_cnn
 from tcoh.learners.hsr import hsr
+from tcoh.learners.lenet import lenet_learner, train_lenet
 from tcoh.learners.memory import MemorySettings
 from tcoh.models.cnn import SmallCNN
 from tcoh.models.htm import HTM
+from tcoh.models.lenet import LeNet7
 from tcoh.strategies.registry import STRATEGIES
 
 _SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
@@ -36,6 +39,9 @@ RANGES = {
     "neighbours": (1, 64),
     "sharpness": (0, 60),
     "shift": (0, 16),
+    "dropout": (0, 0.99),
+    "pretraining_steps": (0, 10**7),
+    "jittered": (8, 10**6),
     "stay": (0.001, 0.9999),
     **dict.fromkeys(
         ["partial_penalty", "consistency", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)
@@ -51,18 +57,23 @@ def defaults() -> ConfigDict:
     """The settings that a config file starts from. A model's own signature holds its defaults."""
     return ConfigDict(
         {
+            "experiment": "incremental",
             "seed": 0,
             "runs": 10,
             "chunk": 0,
             "model": "htm",
             "strategies": ("supt", "sst_a"),
-            "data": {"name": "norb", "batches": 10, "mindists": (1,), "validation": 0},
+            "data": {"name": "norb", "source": "files", "batches": 10, "mindists": (1,), "validation": 0},
             "stream": _field_defaults(StreamSettings),
             "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
             "strategy": {k: v for each in STRATEGIES.values() for k, v in _keyword_defaults(each).items()},
             "htm": _field_defaults(HTM),
             "hsr": _keyword_defaults(hsr),
             "memory": _field_defaults(MemorySettings),
+            "lenet": _field_defaults(LeNet7),
+            "lenet_training": _keyword_defaults(train_lenet),
+            "lenet_tuning": _keyword_defaults(lenet_learner),
+            "baseline": _field_defaults(BaselineSettings),
             "cnn": _field_defaults(SmallCNN),
             "cnn_training": _keyword_defaults(train_cnn),
             "backprop": {"learning_rate": 0.001},

@@ -19,13 +19,15 @@ from tcoh.learners.base import Learner, State
 from tcoh.learners.cnn_training import train_cnn
 from tcoh.learners.hsr import hsr
 from tcoh.learners.htm_pretraining import pretrain_htm
+from tcoh.learners.lenet import check_layers, lenet_learner, train_lenet
 from tcoh.learners.memory import MemorySettings, fit_memory, probe_memory
 from tcoh.models.cnn import SmallCNN
 from tcoh.models.histograms import gradient_histograms
 from tcoh.models.htm import HTM, Variables
+from tcoh.models.lenet import LeNet7
 from tcoh.strategies.registry import STRATEGIES, Strategy, find_strategy, needs
 
-MODELS = ("htm", "cnn", "memory", "htm_memory", "cnn_memory")
+MODELS = ("htm", "lenet7", "cnn", "memory", "htm_memory", "cnn_memory")
 PEERS: dict[str, Callable[..., tuple[Learner, State]]] = {
     "tent": peers.tent,
     "mean_teacher": peers.mean_teacher,
@@ -54,6 +56,7 @@ class Start(NamedTuple):
 def find_methods(config: ConfigDict) -> list[Method]:
     """Reads each `strategy` or `model/strategy`, and refuses bad settings before any time is spent."""
     hsr(HTM(classes=2), **config.hsr)
+    check_layers(config.lenet_tuning.tuned)
     if config.guard.scope not in _GUARD_SCOPES:
         raise unknown_choice("guard.scope", config.guard.scope, _GUARD_SCOPES)
     methods: dict[tuple[str, str], Method] = {}
@@ -68,7 +71,8 @@ def find_methods(config: ConfigDict) -> list[Method]:
             raise unknown_choice("strategy", name, (*STRATEGIES, *PEERS))
         strategy = _own_outputs if name in PEERS else find_strategy(name, config.strategy.to_dict())
         if {"familiarity", "clips", "cuts"} & set(needs(strategy)) and not model.endswith("memory"):
-            raise InputError(f"{name} needs a memory. Write it as {model}_memory/{name} or memory/{name}.")
+            choices = " or ".join(f"{each}/{name}" for each in MODELS if each.endswith("memory"))
+            raise InputError(f"{name} needs a memory. Write it as {choices}.")
         methods[model, name] = Method(model, name, strategy, config.guard.scope in ("all", name))
     return list(methods.values())
 
@@ -88,6 +92,8 @@ class Starts:
             return Start(*PEERS[kind](*self._cnn, key, *labelled, **config[kind]))
         if kind == "htm":
             return Start(hsr(self._htm[0], **config.hsr), self._htm[1])
+        if kind == "lenet7":
+            return Start(*lenet_learner(*self._lenet, jax.random.fold_in(self._key, 1), **config.lenet_tuning))
         if kind == "cnn":
             return Start(*backprop(*self._cnn, optax.sgd(config.backprop.learning_rate, momentum=0.9)))
         encode: Callable[..., Any] = gradient_histograms
@@ -103,6 +109,12 @@ class Starts:
     @functools.cached_property
     def _htm(self) -> tuple[HTM, Variables]:
         return pretrain_htm(HTM(self._classes, **self._config.htm), self._key, self._images, self._labels)
+
+    @functools.cached_property
+    def _lenet(self) -> tuple[LeNet7, Any]:
+        model = LeNet7(self._classes, **self._config.lenet)
+        train = functools.partial(train_lenet, model, **self._config.lenet_training)
+        return model, jax.jit(train)(self._key, self._images, self._labels)[0]
 
     @functools.cached_property
     def _cnn(self) -> tuple[SmallCNN, Any]:

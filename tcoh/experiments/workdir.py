@@ -18,7 +18,7 @@ from tcoh.report.results import FORMAT_VERSION, RECORD, read_record
 from tcoh.storage import write_atomically
 
 _PACKAGES = ("tcoh", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
-_OUTPUTS = ("config.yaml", "curves.csv", "batches.csv", "summary.md", "curves.png", "parts")
+_OUTPUTS = ("config.yaml", "curves.csv", "measures.csv", "batches.csv", "summary.md", "curves.png", "parts")
 
 
 def check_config(workdir: Path, experiment: Experiment) -> None:

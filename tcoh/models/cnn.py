@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tcoh.models.layers import Maps, convolve, max_pool
+
 Images = Float[Array, "time 32 32"]
-Maps = Float[Array, "time height width channel"]
 
 
 class SmallCNN(nn.Module):
@@ -71,27 +72,3 @@ class _Block(nn.Module):
         maps = max_pool(maps) if self.pool else maps
         norm = nn.BatchNorm(use_running_average=not train, momentum=0.9, name="norm")
         return nn.relu(norm(maps.reshape(-1, self.channels))).reshape(maps.shape)
-
-
-def convolve(maps: Maps, kernel: Float[Array, "size size channel out"], stride: int = 1) -> Maps:
-    """An unpadded convolution, as patches times a matrix.
-
-    Inside `lax.scan` on a CPU, the gradient of XLA's own convolution is over ten times slower.
-    """
-    size = len(kernel)
-
-    def windows(maps: Array, axis: int) -> Array:
-        span = maps.shape[axis] - size + 1
-        shifted = [jax.lax.slice_in_dim(maps, start, start + span, stride, axis) for start in range(size)]
-        return jnp.concatenate(shifted, axis=-1)
-
-    # The barrier stops XLA from fusing the two copies into one that moves a number at a time.
-    patches = windows(jax.lax.optimization_barrier(windows(maps, axis=2)), axis=1)
-    products = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
-    return products.reshape(*patches.shape[:-1], -1)
-
-
-def max_pool(maps: Maps) -> Maps:
-    """The largest of each 2×2 square."""
-    time, height, width, channels = maps.shape
-    return maps.reshape(time, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))

@@ -25,8 +25,11 @@ def png(figure: Figure) -> bytes:
 
 
 @mpl.rc_context(PLAIN_TEXT)
-def plot_curves(curves: pd.DataFrame, title: str) -> bytes:
-    """One panel for each test set and one line for each method, as a PNG."""
+def plot_curves(curves: pd.DataFrame, title: str, across: str, *, log: bool = False) -> bytes:
+    """One panel for each test set, and one line for each method or, if there is only one, for each case."""
+    case, _, test_set = (part for _, part in curves.test_set.str.rpartition("/").items())
+    if case.nunique() > 1 and len(curves.groupby(["model", "strategy"])) == 1:
+        curves = curves.assign(strategy=case, test_set=curves.strategy + " on " + test_set)
     panels = curves.groupby("test_set", sort=False)
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
@@ -35,7 +38,7 @@ def plot_curves(curves: pd.DataFrame, title: str) -> bytes:
     styles = dict(zip(methods, itertools.cycle(itertools.product("os^", _COLOURS))))
     legend = {}
     for place, (test_set, tested) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, columns, place, title=test_set, xlabel="batch", ylabel="accuracy, %")
+        axes = figure.add_subplot(rows, columns, place, title=test_set, xlabel=across, ylabel="accuracy, %")
         for method, curve in tested.groupby(["model", "strategy"], sort=False):
             by_batch = (100 * curve.accuracy).groupby(curve.batch)
             mean, margin = by_batch.mean(), by_batch.agg(half_width)
@@ -44,6 +47,10 @@ def plot_curves(curves: pd.DataFrame, title: str) -> bytes:
             (legend[label],) = axes.plot(mean, color=colour, marker=marker, markersize=3)
             axes.fill_between(mean.index, mean - margin, mean + margin, color=colour, alpha=0.18, linewidth=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if log:
+            axes.set_xscale("log")
+            axes.set_xticks(sizes := tested.batch.unique(), map(str, sizes))
+            axes.minorticks_off()
         axes.grid(alpha=0.25)
     figure.legend(list(legend.values()), list(legend), loc="outside right center", frameon=False)
     figure.suptitle(textwrap.fill(title, int(12 * figure.get_figwidth())), fontsize=10)

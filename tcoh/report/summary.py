@@ -1,9 +1,17 @@
-"""Means over runs with their 95 % intervals, and the table of them."""
+"""Means over runs with their 95 % intervals, and the tables of them."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from tabulate import tabulate
+
+from tcoh.report.results import KEYS
+
+_CURVE = ["test_set", "model", "strategy"]
+_NAMES = ["test set", "model", "strategy"]
 
 
 def half_width(values: pd.Series) -> float:
@@ -11,24 +19,59 @@ def half_width(values: pd.Series) -> float:
     return float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else np.nan
 
 
-def summary_table(curves: pd.DataFrame) -> str:
-    """Accuracy after the first and last batches, and the gain, as a Markdown table in percent."""
+def gain_table(curves: pd.DataFrame) -> str:
+    """Accuracy after the first and last batches, and the gain, in percent."""
     rows = []
-    for test_set, tested in curves.groupby("test_set", sort=False):
-        for method, curve in tested.groupby(["model", "strategy"], sort=False):
-            by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
-            start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
-            rows.append(
-                [test_set, *method, f"{start.mean():.1f}", mean_text(end), mean_text(end - start, "+")]
-            )
-    headers = ["test set", "model", "strategy", "start", "end", "gain"]
-    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+    for names, curve in _each_curve(curves):
+        by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
+        start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
+        rows.append([*names, f"{start.mean():.1f}", mean_text(end), mean_text(end - start, "+")])
+    return _table(rows, [*_NAMES, "start", "end", "gain"])
 
 
-def caption(curves: pd.DataFrame, descriptions: list[str]) -> str:
+def measure_table(curves: pd.DataFrame) -> str:
+    """A tuning's other measures at its start and end, and the spread of its accuracy across runs."""
+    if "sequence_accuracy" not in curves:
+        return ""
+    rows = []
+    for names, curve in _each_curve(curves):
+        start, end = (curve[curve.batch == batch] for batch in (curve.batch.min(), curve.batch.max()))
+        spread = 100 * curve[curve.batch > 1].groupby("batch").accuracy.std().mean()
+        clips, first = (
+            f"{100 * start[name].mean():.1f} → {mean_text(100 * end[name])}"
+            for name in ("sequence_accuracy", "first_batch_accuracy")
+        )
+        entropy = f"{start.entropy.mean():.2f} → {end.entropy.mean():.2f}"
+        rows.append([*names, clips, first, entropy, "" if np.isnan(spread) else f"{spread:.2f}"])
+    return _table(rows, [*_NAMES, "whole clips", "first batch", "entropy, bits", "spread"])
+
+
+def without_folds(curves: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Makes a baseline's `test_set` its case, and says what its `run` now counts.
+
+    Folds are averaged within each run. With only one run, they stand in for runs.
+    """
+    case, _, fold = (part for _, part in curves.test_set.str.rpartition("/").items())
+    if curves.run.nunique() == 1:
+        return curves.assign(test_set=case, run=fold), "folds of one training"
+    return curves.assign(test_set=case).groupby(KEYS, sort=False).accuracy.mean().reset_index(), "trainings"
+
+
+def size_table(curves: pd.DataFrame) -> str:
+    """A row for each training size and a column for each model."""
+    rows = [
+        {"patterns a class": size, **({} if case in ("", str(size)) else {"case": case})}
+        | {model: mean_text(100 * some.accuracy) for model, some in sized.groupby("model", sort=False)}
+        for (case, size), sized in curves.groupby(["test_set", "batch"], sort=False)
+    ]
+    return _table(rows, "keys")
+
+
+def caption(curves: pd.DataFrame, descriptions: list[str], repeats: str = "runs") -> str:
     """Says what the data and the figures are."""
-    runs = curves.run.nunique()
-    figures = f"means of {runs} runs, with 95 % intervals" if runs > 1 else "one run"
+    counts = curves.groupby(_CURVE).run.nunique()
+    runs = " to ".join(dict.fromkeys(map(str, (counts.min(), counts.max()))))
+    figures = "one run" if runs == "1" else f"means of {runs} {repeats}, with 95 % intervals"
     return f"{'; '.join(dict.fromkeys(descriptions))}. Accuracy in %: {figures}."
 
 
@@ -40,13 +83,21 @@ def guard_report(batches: pd.DataFrame) -> str:
         drift, collapse = ((log.guard == verdict).sum() for verdict in ("drift", "collapse"))
         if drift or collapse:
             counts = f"{drift} for drift and {collapse} for collapse, of {len(log)}"
-            lines.append(
-                f"\nBatches that the guard took back from {'/'.join(filter(None, names))}: {counts}.\n"
-            )
-    return "".join(lines) or ("\nThe guard took back no batch.\n" if len(guarded) else "")
+            lines.append(f"Batches that the guard took back from {'/'.join(filter(None, names))}: {counts}.")
+    return "\n\n".join(lines) or ("The guard took back no batch." if len(guarded) else "")
 
 
 def mean_text(values: pd.Series, sign: str = "") -> str:
     """The mean with its interval, as in `91.8 ± 0.3`."""
     interval = f" ± {half_width(values):.1f}" if len(values) > 1 else ""
     return f"{values.mean():{sign}.1f}{interval}"
+
+
+def _each_curve(curves: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Each method's rows on each test set, a test set at a time."""
+    for _, tested in curves.groupby("test_set", sort=False):
+        yield from tested.groupby(_CURVE, sort=False)
+
+
+def _table(rows: list[Any], headers: list[str] | str) -> str:
+    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)

@@ -3,7 +3,7 @@ import yaml
 
 from tcoh import InputError
 from tcoh.experiments.config import load_experiment, parse_experiment, shipped_configs
-from tcoh.experiments.starts import find_methods
+from tcoh.experiments.job import find_methods
 
 
 @pytest.mark.parametrize("name", shipped_configs())

@@ -9,11 +9,10 @@ import pytest
 from filelock import FileLock
 
 from tcoh import InputError
-from tcoh.experiments import job
+from tcoh.experiments import datasets, job
 from tcoh.experiments.config import load_experiment
 from tcoh.experiments.hard_streams import Scenario, StreamSettings
-from tcoh.experiments.incremental import Protocol
-from tcoh.experiments.starts import find_methods
+from tcoh.experiments.incremental import Incremental
 from tcoh.strategies.registry import STRATEGIES, needs
 
 SMALL = {
@@ -26,6 +25,8 @@ SMALL = {
     "htm.winners": 3,
     "memory.capacity": 150,
     "memory.open_clips": 30,
+    "lenet_training.steps": 20,
+    "lenet_tuning.passes": 1,
     "cnn.channels": 2,
     "cnn_training.steps": 30,
     "mean_teacher.passes": 1,
@@ -34,7 +35,7 @@ SMALL = {
 
 @pytest.fixture(autouse=True)
 def small_data(monkeypatch, small_toys):
-    monkeypatch.setattr(job, "load_benchmark", lambda *_, **__: small_toys)
+    monkeypatch.setattr(datasets, "load_benchmark", lambda *_, **__: small_toys)
 
 
 def run(workdir, progress=lambda *_: None, **overrides):
@@ -44,7 +45,7 @@ def run(workdir, progress=lambda *_: None, **overrides):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, small_toys):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "load_benchmark", lambda *_, **__: small_toys)
+        patch.setattr(datasets, "load_benchmark", lambda *_, **__: small_toys)
         run(workdir := tmp_path_factory.mktemp("finished"))
     return workdir
 
@@ -97,7 +98,7 @@ def test_a_workdir_of_something_else_is_refused_untouched(finished, tmp_path, mo
     with pytest.raises(InputError, match=r"no record\.json"):
         run(tmp_path)
     other = dataclasses.replace(small_toys, images=1 - small_toys.images)
-    monkeypatch.setattr(job, "load_benchmark", lambda *_, **__: other)
+    monkeypatch.setattr(datasets, "load_benchmark", lambda *_, **__: other)
     with pytest.raises(InputError, match="other data"):
         run(finished)
     assert (finished / "curves.csv").read_bytes() == before
@@ -126,7 +127,7 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
         "memory/sst_m",
         "htm_memory/sst_m",
         "cnn_memory/sst_m",
-        "cnn/sst_s",
+        "lenet7/sst_s",
         "cnn/tent",
         "cnn/mean_teacher",
         "cnn/t3a",
@@ -137,9 +138,9 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
     labels[1:] = (labels[1:] + np.random.default_rng(0).integers(1, 5, labels[1:].shape)) % 5
     scrambled = dataclasses.replace(small_toys, train=small_toys.train._replace(labels=labels))
     flows = [scenario.flows, Scenario(scrambled, StreamSettings(), config.seed).flows]
-    protocol = Protocol(config, scenario)
-    for method in find_methods(config):
+    protocol = Incremental(config, small_toys)
+    for method in job.find_methods(config):
         results = []
-        for scenario.flows in flows:
+        for protocol.scenario.flows in flows:
             results.append(protocol.run(method, [0]))
         assert (results[0] == results[1]) == (method.name != "supt"), method

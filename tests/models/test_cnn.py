@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from tcoh.learners.cnn_training import jitter, train_cnn
-from tcoh.models.cnn import SmallCNN, convolve, max_pool
+from tcoh.models.cnn import SmallCNN
+from tcoh.models.layers import convolve, max_pool
 
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (6, 2), (3, 2)])

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tcoh.report.summary import caption, guard_report, summary_table
+from tcoh.report.summary import caption, gain_table, guard_report
 from tcoh.report.text import spreadsheet_safe
 
 CURVES = pd.DataFrame(
@@ -10,12 +10,12 @@ CURVES = pd.DataFrame(
 
 
 def test_intervals_by_hand():
-    cells = [cell.strip() for cell in summary_table(CURVES).splitlines()[-1].split("|")]
+    cells = [cell.strip() for cell in gain_table(CURVES).splitlines()[-1].split("|")]
     assert cells[4:7] == ["50.0", "70.0 ± 24.8", "+20.0 ± 24.8"]  # 4.303 × 10 / √3
 
 
 def test_one_run_claims_no_interval():
-    assert "±" not in summary_table(CURVES[:2])
+    assert "±" not in gain_table(CURVES[:2])
     assert "interval" not in caption(CURVES[:2], ["toys"])
 
 

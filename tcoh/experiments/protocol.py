@@ -1,0 +1,29 @@
+"""What every kind of experiment offers the job that runs it."""
+
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from tcoh.data.stills import Stills
+from tcoh.errors import InputError
+
+Tables = dict[str, list[dict[str, Any]]]  # JSON-ready rows for `curves`, and for any other table.
+
+
+class Protocol(typing.Protocol):
+    """One case of an experiment, built from its config and data. Building it refuses bad settings."""
+
+    def run(self, method: Any, runs: Sequence[int]) -> Tables:
+        """The results of one method, which has a `model` and a `name`, for the given run numbers."""
+
+
+def balanced_rows(stills: Stills, each: int, rng: np.random.Generator, key: str) -> Int[np.ndarray, " image"]:
+    """`each` random training rows of every class, the classes taking turns. `key` is the setting to blame."""
+    rows = [rng.permutation(np.flatnonzero(stills.train.labels == k)) for k in range(len(stills.class_names))]
+    for name, some in zip(stills.class_names, rows, strict=True):
+        if len(some) < each:
+            raise InputError(f"{key} asks for {each} images of each class, but {name} has only {len(some)}")
+    return np.stack([some[:each] for some in rows], axis=1).ravel()

@@ -1,0 +1,84 @@
+"""LeNet7 (LeCun, Huang and Bottou, 2004), scaled down to 32×32 frames. docs/lenet7.md derives the sizes."""
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tcoh.models.layers import Maps, convolve_squares
+
+Images = Float[Array, "time 32 32 *camera"]
+
+LAYERS = ("c1", "c3", "c5", "output")
+_CONTRAST_FLOOR = 0.02
+_WINDOW = 2  # A standard deviation, in pixels.
+
+
+class LeNet7(nn.Module):
+    """8@28×28 → 8@14×14 → 24@10×10 → 24@5×5 → 100 → classes, for one grey camera or two.
+
+    Attributes:
+        classes: The number of outputs.
+        max_pooling: Pools by the maximum, not the sum.
+        softmax: The outputs are logits, trained by log-likelihood. Otherwise they are trained by squared
+            error to be the class probabilities themselves.
+        dropout: The share of the 100 features that is dropped, whenever `apply` is given a `dropout` key.
+        local_contrast: Normalises contrast around each pixel, not over the whole frame.
+    """
+
+    classes: int
+    max_pooling: bool = False
+    softmax: bool = False
+    dropout: float = 0.0
+    local_contrast: bool = False
+
+    def setup(self) -> None:
+        self.c1, self.c3 = _Stage(8, self.max_pooling), _Stage(24, self.max_pooling)
+        self.c5 = nn.Dense(100, kernel_init=nn.initializers.he_normal())
+        self.drop = nn.Dropout(self.dropout)
+        self.output = nn.Dense(self.classes, kernel_init=nn.initializers.zeros)
+
+    def __call__(self, images: Images) -> Float[Array, "time classes"]:
+        """The outputs, with no normalisation."""
+        return self.output(self.drop(self.features(images), deterministic=not self.has_rng("dropout")))
+
+    def features(self, images: Images) -> Float[Array, "time 100"]:
+        """What the last layer reads."""
+        chex.assert_shape(images, (None, 32, 32, ...))
+        normalise = _normalise_locally if self.local_contrast else _normalise
+        maps = self.c3(self.c1(normalise(jnp.reshape(images, (len(images), 32, 32, -1)))))
+        return nn.relu(self.c5(maps.reshape(len(maps), -1)))
+
+
+class _Stage(nn.Module):
+    """5×5 filters, a rectifier, and 2×2 pooling. The sum is scaled by a constant ¼."""
+
+    maps: int
+    max_pooling: bool
+
+    @nn.compact
+    def __call__(self, maps: Maps) -> Maps:
+        kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
+        bias = self.param("bias", nn.initializers.zeros, (self.maps,))
+        squares = nn.relu(convolve_squares(maps, kernel) + bias)
+        return squares.max(axis=3) if self.max_pooling else squares.mean(axis=3)
+
+
+def _normalise(maps: Maps) -> Maps:
+    """Removes each frame's brightness and contrast."""
+    centred = maps - maps.mean(axis=(1, 2, 3), keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(axis=(1, 2, 3), keepdims=True) + _CONTRAST_FLOOR**2)
+
+
+def _normalise_locally(maps: Maps) -> Maps:
+    """Removes the brightness and contrast of a Gaussian window around each pixel."""
+    window = np.exp(-0.5 * ((np.arange(32) - np.arange(32)[:, None]) / _WINDOW) ** 2)
+    window /= window.sum(axis=1, keepdims=True)
+
+    def blur(maps: Maps) -> Maps:
+        return jnp.einsum("tyxc,iy,jx->tijc", maps, window, window, precision=jax.lax.Precision.HIGHEST)
+
+    centred = maps - blur(maps)
+    return centred * jax.lax.rsqrt(blur(centred**2) + _CONTRAST_FLOOR**2)
