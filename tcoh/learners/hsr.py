@@ -49,7 +49,7 @@ def hsr(
             winners = net.level3(net.level2(responses))
             return winners if lowest == "pcg3" else net.output_activations(winners).T
 
-        return map_frames(frozen_levels, images)
+        return map_frames(frozen_levels, images, chunk=128)
 
     def predict(variables: Variables, features: Features) -> Array:
         net = model.bind(variables)

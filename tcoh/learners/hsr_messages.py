@@ -9,7 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from tcoh.learners.base import Features
 from tcoh.models.htm import HTM, Variables, levels
@@ -50,8 +50,11 @@ def _output_node(
     error = jnp.where(jnp.isfinite(desired).all(axis=1, keepdims=True), outputs - desired, 0)
     to_scores = net.prior * _through_normalisation(error, scores)
     to_coincidences = activations * einsum("jw,tw->jt", net.pcw, to_scores)
-    templates = jax.nn.one_hot(net.patterns4, net.level3_groups, dtype=activations.dtype)
-    to_groups = einsum("jt,jng->tng", to_coincidences, net.output_sharpness * templates)
+
+    def to_node(chosen: Array) -> Array:
+        return _sum_by_row(chosen[:, None], jnp.full((len(chosen), 1), net.output_sharpness), to_coincidences, net.level3_groups)
+
+    to_groups = jax.lax.map(to_node, net.patterns4.T).transpose(2, 0, 1)
     return einsum("jt,tw->jw", activations, to_scores), to_groups
 
 
@@ -62,15 +65,28 @@ def _level3_nodes(
 
     The output is blind to the scale of a node's activations, so r sums to 0 and their softmax keeps it.
     """
-    time, nodes, _ = winners.coincidences.shape
-    frame, node = np.ogrid[:time, :nodes]
-    dense = jnp.zeros((nodes, net.level3_coincidences, time), to_messages.dtype)
-    dense = dense.at[node[..., None], winners.coincidences, frame[..., None]].set(
-        winners.activations, unique_indices=True, mode="promise_in_bounds"
-    )
-    rows = net.pcg3[node[..., None], winners.coincidences]
-    to_winners = winners.activations * einsum("tnkg,tng->tnk", rows, to_messages)
-    return einsum("nct,tng->ncg", dense, to_messages), to_winners
+    node = np.arange(len(net.pcg3))[:, None]
+    to_winners = winners.activations * einsum("tnkg,tng->tnk", net.pcg3[node, winners.coincidences], to_messages)
+    by_node = [part.swapaxes(0, 1) for part in (*winners, to_messages)]
+    return jax.lax.map(lambda parts: _sum_by_row(*parts, net.level3_coincidences), by_node), to_winners
+
+
+def _sum_by_row(
+    rows: Int[Array, "item k"], weights: Float[Array, "item k"], values: Float[Array, "item column"], count: int
+) -> Float[Array, "row column"]:
+    """Adds each item's values, weighted, to its k distinct rows of a table of zeros."""
+
+    def sparse() -> Array:
+        terms = (weights[:, :, None] * values[:, None]).reshape(rows.size, -1)
+        table = jnp.zeros((count, values.shape[1]), values.dtype)
+        return table.at[rows.ravel()].add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def dense() -> Array:  # An accelerator would add colliding rows in a different order each time.
+        table = jnp.zeros((count, len(rows)), values.dtype)
+        spread = table.at[rows, np.arange(len(rows))[:, None]].set(weights, unique_indices=True)
+        return einsum("ri,ic->rc", spread, values)
+
+    return jax.lax.platform_dependent(cpu=sparse, default=dense)
 
 
 def _level2_nodes(

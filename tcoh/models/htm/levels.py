@@ -47,6 +47,16 @@ def normalise(masses: Array, axis: int) -> Array:
     return masses / masses.sum(axis, keepdims=True)
 
 
+def take_rows(table: Array, rows: Array) -> Array:
+    """`table[rows]`, with no check of the bounds."""
+    return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_up(terms: list[Array]) -> Array:
+    """Gathers that are added one by one fuse into a single pass. One gather and a sum is far slower on a CPU."""
+    return sum(terms[1:], terms[0])
+
+
 def dilobe_filters(key: Array, count: int) -> Float[Array, "filter pixel"]:
     """Random differences of two Gaussian lobes. Each lobe sums to 1, and each filter has norm 1."""
     centre_key, width_key, angle_key = jax.random.split(key, 3)
@@ -70,13 +80,12 @@ def filter_responses(
 
 
 def level2_activations(
-    responses: Float[Array, "time node filter"],
-    coincidences: Float[Array, "coincidence filter"],
-    sharpness: float,
-) -> Float[Array, "time node coincidence"]:
-    """y = softmax(−β ‖r − c‖²)."""
-    closeness = 2 * einsum("tnf,cf->tnc", responses, coincidences) - (coincidences**2).sum(axis=1)
-    return jax.nn.softmax(sharpness * closeness)
+    responses: Float[Array, "*patch filter"], coincidences: Float[Array, "coincidence filter"], sharpness: float
+) -> Float[Array, "*patch coincidence"]:
+    """y = exp(−β ‖r − c‖²). It needs no normalising, as the messages are normalised."""
+    products = einsum("...f,cf->...c", responses, 2 * sharpness * coincidences)
+    lengths = (responses**2).sum(axis=-1, keepdims=True) + (coincidences**2).sum(axis=1)
+    return jnp.exp(jnp.maximum(products - sharpness * lengths, -60))
 
 
 def level2_groups(
@@ -93,7 +102,17 @@ def level2(
     sharpness: float,
 ) -> Float[Array, "time node group"]:
     """The messages that level 2 sends up, each a distribution over its groups."""
-    return normalise(level2_groups(level2_activations(responses, coincidences, sharpness), pcg), axis=2)
+
+    def at_once() -> Array:
+        return level2_groups(level2_activations(responses, coincidences, sharpness), pcg)
+
+    def one_node(node: tuple[Array, Array]) -> Array:
+        return einsum("tc,cg->tg", level2_activations(node[0], coincidences, sharpness), node[1])
+
+    def node_by_node() -> Array:  # One node's activations fit in a CPU's cache.
+        return jax.lax.map(one_node, (responses.swapaxes(0, 1), pcg)).swapaxes(0, 1)
+
+    return normalise(jax.lax.platform_dependent(cpu=node_by_node, default=at_once), axis=2)
 
 
 def level3_scores(
@@ -106,18 +125,21 @@ def level3_scores(
 
     The whole field has prior 1 and each partial one exp(−penalty). With no penalty only the whole one counts.
     """
-    templates = jax.nn.one_hot(coincidences, log_messages.shape[2], dtype=log_messages.dtype)
+    time, _, groups = log_messages.shape
+    # Time is last, so that whole rows are gathered. The barrier keeps XLA from working inside the gathers.
+    table = jax.lax.optimization_barrier(jnp.reshape(log_messages, (time, -1)).T)
+    rows = LEVEL3_CHILDREN[:, None, :] * groups + coincidences
+    children = [take_rows(table, rows[:, :, child]) for child in range(rows.shape[2])]
 
     def score(field: np.ndarray) -> Array:
-        children = log_messages[:, LEVEL3_CHILDREN[:, field]] * (sharpness / len(field))
-        return einsum("tnkg,nckg->ntc", children, templates[:, :, field])
+        return add_up([children[child] for child in field]) * (sharpness / len(field))
 
-    whole = score(FIELDS[0])
-    if partial_penalty is None:
-        return whole
-    # Differences from the whole field's score are bounded by the message floor; the cap guards float32.
-    parts = sum(jnp.exp(jnp.minimum(score(field) - whole - partial_penalty, 80)) for field in FIELDS[1:])
-    return whole + jnp.log1p(parts)
+    scores = score(FIELDS[0])
+    if partial_penalty is not None:
+        # Differences from the whole field's score are bounded by the message floor; the cap guards float32.
+        parts = [jnp.exp(jnp.minimum(score(field) - scores - partial_penalty, 80)) for field in FIELDS[1:]]
+        scores += jnp.log(1 + add_up(parts))
+    return scores.swapaxes(1, 2)
 
 
 def keep_winners(scores: Float[Array, "node time coincidence"], count: int) -> Winners:
@@ -135,21 +157,19 @@ def level3_groups(
     nodes, coincidences, groups = pcg.shape
     rows = winners.coincidences + coincidences * jnp.arange(nodes)[:, None]
     table = pcg.reshape(-1, groups)
-    # Unrolled, the gathers fuse into one pass. As one gather and a sum they are 15 times slower on a CPU.
-    terms = [
-        winners.activations[:, :, rank, None]
-        * table.at[rows[:, :, rank]].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        for rank in range(rows.shape[2])
-    ]
-    return sum(terms[1:], terms[0])
+    return add_up(
+        [winners.activations[:, :, k, None] * take_rows(table, rows[:, :, k]) for k in range(rows.shape[2])]
+    )
 
 
 def output_activations(
     groups: Float[Array, "time node group"], coincidences: Int[Array, "coincidence node"], sharpness: float
 ) -> Float[Array, "coincidence time"]:
     """y_j ∝ Π_n λ_n[c_jn]^α, with the largest scaled to 1. Time is last so that whole rows are gathered."""
-    log_messages = sharpness * jnp.log(groups).transpose(1, 2, 0)
-    scores = sum(child[chosen] for child, chosen in zip(log_messages, coincidences.T, strict=True))
+    time, nodes, count = groups.shape
+    table = jax.lax.optimization_barrier(sharpness * jnp.log(groups).reshape(time, -1).T)
+    scores = add_up([take_rows(table, coincidences[:, node] + node * count) for node in range(nodes)])
+    scores = jax.lax.optimization_barrier(scores)
     return jnp.exp(scores - jnp.max(scores, axis=0))
 
 
