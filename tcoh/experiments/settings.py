@@ -39,6 +39,7 @@ RANGES = {
     "neighbours": (1, 64),
     "sharpness": (0, 60),
     "shift": (0, 16),
+    "level3_borrowing": (0, 4),
     "dropout": (0, 0.99),
     "pretraining_steps": (0, 10**7),
     "jittered": (8, 10**6),

@@ -4,18 +4,19 @@ The clustering runs on the host, so this is the one step that cannot be jitted.
 """
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tcoh.errors import InputError
 from tcoh.learners.base import map_frames
 from tcoh.models.htm import HTM, Variables, levels
 
 _KMEANS_SAMPLES = 30_000
-_MEMBERSHIP_FLOOR = 0.5  # The mass that a level-3 group spreads over all coincidences, against 1 for its own.
 _COUNT_FLOOR = 1e-4
 
 
@@ -118,8 +119,10 @@ def _learn_level2(
 def _sample_level3(
     model: HTM, rng: np.random.Generator, messages: Float[np.ndarray, "time node group"]
 ) -> Int[np.ndarray, "node coincidence child"]:
-    """For each node, its children's winning groups in a sample of the frames."""
-    winning = messages.argmax(axis=2)
+    """For each node, its children's winning groups in a sample of the frames, and of their shifted copies."""
+    reach, side = model.level3_borrowing, math.isqrt(messages.shape[1])
+    grids = np.pad(messages.argmax(axis=2).reshape(-1, side, side), ((0,), (reach,), (reach,)), mode="edge")
+    winning = sliding_window_view(grids, (side, side), axis=(1, 2)).reshape(-1, side * side)
     count = model.level3_coincidences
     return np.stack([rng.permutation(winning[:, children])[:count] for children in levels.LEVEL3_CHILDREN])
 
@@ -148,7 +151,7 @@ def _group_level3(
         tree = linkage(squareform(affinity.max() - affinity[np.ix_(used, used)], checks=False), "average")
         members = np.zeros((count, groups))
         members[used] = (cut_tree(tree, groups) == np.arange(groups)) * (mass[used, None] + 1e-12)
-        pcg[node] = (members / members.sum(axis=0) + _MEMBERSHIP_FLOOR / count) / (1 + _MEMBERSHIP_FLOOR)
+        pcg[node] = (members / members.sum(axis=0) + model.level3_floor / count) / (1 + model.level3_floor)
     return pcg
 
 

@@ -1,0 +1,1 @@
+"""Semi-supervised training on still images: MA-DNN and the methods that it is compared with."""
