@@ -10,7 +10,9 @@ from tcoh.storage import check_writable, write_atomically
 
 
 def main(arguments: Sequence[str]) -> None:
-    experiment, out, data_dir = parse_experiment_flags(__doc__, arguments, "out", "The folder for the pictures.")
+    experiment, out, data_dir = parse_experiment_flags(
+        __doc__, arguments, "out", "The folder for the pictures."
+    )
     from tcoh.experiments.pictures import draw_pictures
 
     check_writable(out / "filters.png")

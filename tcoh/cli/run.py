@@ -12,7 +12,9 @@ from tcoh.cli.arguments import parse_experiment_flags
 
 
 def main(arguments: Sequence[str]) -> None:
-    experiment, workdir, data_dir = parse_experiment_flags(__doc__, arguments, "workdir", "The folder for the results.")
+    experiment, workdir, data_dir = parse_experiment_flags(
+        __doc__, arguments, "workdir", "The folder for the results."
+    )
     from tcoh.experiments.job import run_job
 
     with tqdm(unit="run", leave=False, delay=1e-9, mininterval=0, miniters=0, smoothing=0) as bar:

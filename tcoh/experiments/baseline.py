@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments.protocol import Tables, balanced_rows
+from tcoh.experiments.protocol import Part, Tables, balanced_rows
 from tcoh.learners.base import map_frames, take_frames
 from tcoh.learners.hsr import hsr
 from tcoh.learners.htm_pretraining import pretrain_htm
@@ -75,7 +75,7 @@ class Baseline:
         if stills.train.images.shape[3] > 1 and any(each.model == "htm" for each in find_methods(config)):
             raise InputError("HTM takes one grey camera. For these images, use the model lenet7.")
 
-    def run(self, method: Method, runs: Sequence[int]) -> Tables:
+    def run(self, method: Method, runs: Sequence[int], part: Part | None = None) -> Tables:
         """Trains once for each run, and scores each round of the cross-validation."""
         curves = []
         for run in runs:
@@ -95,7 +95,10 @@ class Baseline:
         """The clips of jittered versions, followed by the patterns."""
         rows = balanced_rows(self._stills, self._settings.patterns, rng, "baseline.patterns")
         patterns, labels = (part[rows] for part in self._stills.train)
-        patterns, first = patterns / np.float32(255), np.arange(-(-self._settings.jittered // _CLIP)) % len(rows)
+        patterns, first = (
+            patterns / np.float32(255),
+            np.arange(-(-self._settings.jittered // _CLIP)) % len(rows),
+        )
         clips = jax.jit(explore, static_argnums=2)(key, patterns[first], _CLIP)
         images = jnp.concatenate([clips.reshape(-1, *patterns.shape[1:]), patterns])
         return images, jnp.asarray(np.append(labels[first].repeat(_CLIP), labels))
@@ -139,7 +142,9 @@ class Baseline:
         return refine(start, images, labels, self._stills.test.images)
 
 
-def stop_early(right: Bool[np.ndarray, "checkpoint image"], rng: np.random.Generator) -> list[tuple[int, float]]:
+def stop_early(
+    right: Bool[np.ndarray, "checkpoint image"], rng: np.random.Generator
+) -> list[tuple[int, float]]:
     """For each fifth of the test set: the checkpoint that is best on it, and its accuracy on the rest."""
     folds = rng.permutation(right.shape[1]) % FOLDS
     best = [int(right[:, folds == fold].sum(axis=1).argmax()) for fold in range(FOLDS)]

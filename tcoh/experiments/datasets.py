@@ -3,15 +3,16 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from tcoh.data import coil, norb, norb_stills, toys
+from tcoh.data import cifar, coil, image_folders, norb, norb_stills, svhn, toys
 from tcoh.data.benchmark import Benchmark
-from tcoh.data.stills import Stills
-from tcoh.errors import unknown_choice
+from tcoh.data.stills import Labelled, Stills
+from tcoh.errors import InputError, unknown_choice
 
 BENCHMARKS = ("toys", "norb", "norb50", "norb_segregated", "coil")
-STILLS = ("toys", "norb", "norb_stereo")
+STILLS = ("toys", "norb", "norb_stereo", "svhn", "cifar10", "cifar100", "folder")
 
 
 def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool = False) -> Benchmark:
@@ -43,14 +44,37 @@ def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool
 
 
 def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
-    """With a validation split, NORB's two halves change places."""
+    """In a validation split NORB's halves change places, and other data sets test on a tenth of their training images."""
+    stills = _read_stills(data, data_dir)
+    if not data.validation:
+        return stills
+    train, test = stills.test, stills.train
+    if not data.name.startswith("norb"):
+        held = np.random.default_rng(data.validation).permutation(len(test.labels)) % 10 == 0
+        train, test = (Labelled(test.images[rows], test.labels[rows]) for rows in (~held, held))
+    description = f"{stills.description}, validation split"
+    return dataclasses.replace(stills, train=train, test=test, description=description)
+
+
+def _read_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
+    if data.unlabelled and data.name != "folder":
+        raise InputError("data.unlabelled needs data.name=folder")
     match data.name:
         case "toys":
-            return toys.load_stills(seed=data.validation)
+            return toys.load_stills()
         case "norb" | "norb_stereo":
-            stills = norb_stills.load_stills(data_dir, binocular=data.name != "norb", source=data.source)
-            if data.validation:
-                description = f"{stills.description}, halves swapped"
-                return dataclasses.replace(stills, train=stills.test, test=stills.train, description=description)
-            return stills
+            return norb_stills.load_stills(data_dir, binocular=data.name != "norb", source=data.source)
+        case "svhn":
+            return svhn.load_stills(data_dir, source=data.source)
+        case "cifar10" | "cifar100":
+            return cifar.load_stills(
+                data_dir, classes=int(data.name.removeprefix("cifar")), source=data.source
+            )
+        case "folder":
+            if data_dir is None:
+                raise InputError(
+                    "data.name=folder needs --data_dir: a folder of class folders, or an archive of one"
+                )
+            unlabelled = Path(data.unlabelled).expanduser() if data.unlabelled else None
+            return image_folders.load_stills(data_dir, unlabelled=unlabelled)
     raise unknown_choice("data.name", data.name, STILLS)

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from tcoh.data.benchmark import Benchmark
 from tcoh.experiments import streams
 from tcoh.experiments.hard_streams import Scenario, StreamSettings
-from tcoh.experiments.protocol import Tables
+from tcoh.experiments.protocol import Part, Tables
 from tcoh.experiments.scoring import Scores, score
 from tcoh.experiments.starts import PEERS, Method, Start, Starts
 from tcoh.guard import VERDICTS, Guard
@@ -33,7 +33,7 @@ class Incremental:
         self._prepared = functools.lru_cache(1)(self._prepare)
         self._compiled = functools.lru_cache(1)(self._compile)
 
-    def run(self, method: Method, runs: Sequence[int]) -> Tables:
+    def run(self, method: Method, runs: Sequence[int], part: Part | None = None) -> Tables:
         """Runs one method for the given run numbers in one compiled call. Scores and logs every batch."""
         start, features, first = self._prepared(_kind(method))
         flows = streams.stack([self.scenario.flows(run) for run in runs])
@@ -90,7 +90,9 @@ def _kind(method: Method) -> str:
 
 
 def _row(arrays: Scores | BatchLog, place: tuple[int, ...], digits: int) -> dict[str, Any]:
-    return {name: round(each[place].item(), digits) for name, each in arrays._asdict().items() if each is not None}
+    return {
+        name: round(each[place].item(), digits) for name, each in arrays._asdict().items() if each is not None
+    }
 
 
 def _logged(logs: BatchLog, place: tuple[int, int], guarded: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Runs a config to the end in a workdir, skipping the parts that are already there."""
 
 import collections
+import functools
 import gc
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,12 +13,12 @@ from ml_collections import ConfigDict
 from tcoh.data.benchmark import Benchmark
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments import baseline, datasets, starts
+from tcoh.experiments import baseline, datasets, semi_supervised, starts
 from tcoh.experiments import workdir as folder
 from tcoh.experiments.config import Experiment
 from tcoh.experiments.hard_streams import StreamSettings
 from tcoh.experiments.incremental import Incremental
-from tcoh.experiments.protocol import Protocol, Tables
+from tcoh.experiments.protocol import Part, Protocol, Tables
 from tcoh.report.render import write_report
 from tcoh.report.results import read_results, write_tables
 
@@ -34,6 +35,7 @@ class Kind(NamedTuple):
 KINDS = {
     "incremental": Kind(starts.find_methods, Incremental),
     "baseline": Kind(baseline.find_methods, baseline.Baseline),
+    "semi_supervised": Kind(semi_supervised.find_methods, semi_supervised.SemiSupervised),
 }
 
 
@@ -54,7 +56,9 @@ def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progre
     total, done = sum(config.runs * len(methods[case]) for case, config in cases.items()), 0
     progress("loading data", done, total)
     data = _load_data(cases, data_dir)
-    protocols = {case: KINDS[config.experiment].protocol(config, data[case]) for case, config in cases.items()}
+    protocols = {
+        case: KINDS[config.experiment].protocol(config, data[case]) for case, config in cases.items()
+    }
     records = [
         {"description": each.description, "fingerprint": each.fingerprint(), **each.provenance}
         for each in {id(each): each for each in data.values()}.values()
@@ -65,11 +69,15 @@ def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progre
         for case_number, (case, config) in enumerate(cases.items()):
             for number, method in enumerate(methods[case]):
                 for runs in _chunks(config):
-                    part_name = f"{case_number}-{number}-{runs.start}-{runs.stop}"
-                    if (part := folder.load_part(workdir, part_name)) is None:
-                        progress(f"{case} {method.model}/{method.name}".strip(), done, total)
-                        part = protocols[case].run(method, runs)
-                        folder.save_part(workdir, part_name, part)
+                    name = f"{case_number}-{number}-{runs.start}-{runs.stop}"
+                    if (part := folder.load_part(workdir, name)) is None:
+                        report = functools.partial(_report, progress, case, method, done, total)
+                        report("")
+                        label = f"{case_number}-{method.name}-run{runs.start}"
+                        part = protocols[case].run(
+                            method, runs, Part(*folder.scratch(workdir, label), report)
+                        )
+                        folder.save_part(workdir, name, part)
                     names = {"model": method.model, "strategy": method.name, "case": case}
                     for table, rows in part.items():
                         tables[table] += [{**names, **row} for row in rows]
@@ -80,6 +88,10 @@ def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progre
         progress("done", done, total)
         write_tables(workdir, tables)
         return write_report(read_results([workdir]), workdir)
+
+
+def _report(progress: Progress, case: str, method: Any, done: int, total: int, detail: str) -> None:
+    progress(f"{case} {method.model}/{method.name} {detail}".strip(), done, total)
 
 
 def _load_data(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str, Benchmark | Stills]:
@@ -101,4 +113,5 @@ def _load_data(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str,
 def _chunks(config: ConfigDict) -> list[range]:
     """The runs that share a compiled call: all of them on an accelerator, one on a CPU, unless set."""
     size = config.chunk or (1 if jax.default_backend() == "cpu" else config.runs)
+    size = size if config.experiment == "incremental" else 1
     return [range(first, min(first + size, config.runs)) for first in range(0, config.runs, size)]

@@ -1,8 +1,9 @@
 """What every kind of experiment offers the job that runs it."""
 
 import typing
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -13,10 +14,18 @@ from tcoh.errors import InputError
 Tables = dict[str, list[dict[str, Any]]]  # JSON-ready rows for `curves`, and for any other table.
 
 
+class Part(NamedTuple):
+    """Where a long part of a job keeps its checkpoint and TensorBoard logs, and how it shows its progress."""
+
+    checkpoint: Path
+    logs: Path
+    report: Callable[[str], None]
+
+
 class Protocol(typing.Protocol):
     """One case of an experiment, built from its config and data. Building it refuses bad settings."""
 
-    def run(self, method: Any, runs: Sequence[int]) -> Tables:
+    def run(self, method: Any, runs: Sequence[int], part: Part) -> Tables:
         """The results of one method, which has a `model` and a `name`, for the given run numbers."""
 
 

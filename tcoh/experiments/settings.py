@@ -16,13 +16,17 @@ from tcoh.learners.cnn_training import train_cnn
 from tcoh.learners.hsr import hsr
 from tcoh.learners.lenet import lenet_learner, train_lenet
 from tcoh.learners.memory import MemorySettings
+from tcoh.learners.stills.augmentation import Augmentation
+from tcoh.learners.stills.methods import ConsistencySettings, MemoryLossSettings
+from tcoh.learners.stills.training import TrainingSettings
 from tcoh.models.cnn import SmallCNN
+from tcoh.models.convnet import ConvNet13
 from tcoh.models.htm import HTM
 from tcoh.models.lenet import LeNet7
 from tcoh.strategies.registry import STRATEGIES
 
 _SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
-    label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips"""
+    label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips rate ramp hold average_decay"""
 # Inclusive ranges, by a key's last part. Any other number must be positive.
 RANGES = {
     "seed": (0, 2**32 - 1),
@@ -47,6 +51,10 @@ RANGES = {
     **dict.fromkeys(
         ["partial_penalty", "consistency", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)
     ),
+    **dict.fromkeys(
+        ["labels", "weight", "rotation", "colour", "pi_model", "temporal_ensembling", "mean_teacher"],
+        (0, math.inf),
+    ),
     **dict.fromkeys(_SHARES.split(), (0, 1)),
     "level2_coincidences": (2, 4096),
     "level3_coincidences": (2, 10_000),
@@ -64,7 +72,14 @@ def defaults() -> ConfigDict:
             "chunk": 0,
             "model": "htm",
             "strategies": ("supt", "sst_a"),
-            "data": {"name": "norb", "source": "files", "batches": 10, "mindists": (1,), "validation": 0},
+            "data": {
+                "name": "norb",
+                "source": "files",
+                "batches": 10,
+                "mindists": (1,),
+                "validation": 0,
+                "unlabelled": "",
+            },
             "stream": _field_defaults(StreamSettings),
             "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
             "strategy": {k: v for each in STRATEGIES.values() for k, v in _keyword_defaults(each).items()},
@@ -78,6 +93,11 @@ def defaults() -> ConfigDict:
             "cnn": _field_defaults(SmallCNN),
             "cnn_training": _keyword_defaults(train_cnn),
             "backprop": {"learning_rate": 0.001},
+            "convnet": _field_defaults(ConvNet13),
+            "training": _field_defaults(TrainingSettings),
+            "augmentation": _field_defaults(Augmentation),
+            "memory_loss": _field_defaults(MemoryLossSettings),
+            "consistency": _field_defaults(ConsistencySettings),
             **{name: _keyword_defaults(peer) for name, peer in PEERS.items()},
         }
     )

@@ -32,6 +32,7 @@ PEERS: dict[str, Callable[..., tuple[Learner, State]]] = {
     "tent": peers.tent,
     "mean_teacher": peers.mean_teacher,
     "t3a": peers.t3a,
+    "ma_dnn": peers.ma_dnn,
 }
 _GUARD_SCOPES = ("sst_m", "all", "none")
 
@@ -93,7 +94,9 @@ class Starts:
         if kind == "htm":
             return Start(hsr(self._htm[0], **config.hsr), self._htm[1])
         if kind == "lenet7":
-            return Start(*lenet_learner(*self._lenet, jax.random.fold_in(self._key, 1), **config.lenet_tuning))
+            return Start(
+                *lenet_learner(*self._lenet, jax.random.fold_in(self._key, 1), **config.lenet_tuning)
+            )
         if kind == "cnn":
             return Start(*backprop(*self._cnn, optax.sgd(config.backprop.learning_rate, momentum=0.9)))
         encode: Callable[..., Any] = gradient_histograms

@@ -18,7 +18,16 @@ from tcoh.report.results import FORMAT_VERSION, RECORD, read_record
 from tcoh.storage import write_atomically
 
 _PACKAGES = ("tcoh", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
-_OUTPUTS = ("config.yaml", "curves.csv", "measures.csv", "batches.csv", "summary.md", "curves.png", "parts")
+_OUTPUTS: tuple[str, ...] = (
+    "config.yaml",
+    "curves.csv",
+    "measures.csv",
+    "batches.csv",
+    "summary.md",
+    "curves.png",
+    "parts",
+)
+_OUTPUTS += ("memory.csv", "memory.png", "checkpoints", "tensorboard")
 
 
 def check_config(workdir: Path, experiment: Experiment) -> None:
@@ -85,6 +94,11 @@ def load_part(workdir: Path, name: str) -> Any:
 def save_part(workdir: Path, name: str, part: Any) -> None:
     """Marks a part of the job as finished."""
     write_atomically(workdir / "parts" / f"{name}.json", json.dumps(part))
+
+
+def scratch(workdir: Path, label: str) -> tuple[Path, Path]:
+    """The places of a training's checkpoint and of its TensorBoard logs."""
+    return workdir / "checkpoints" / f"{label}.msgpack", workdir / "tensorboard" / label
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:

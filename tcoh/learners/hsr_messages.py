@@ -52,7 +52,12 @@ def _output_node(
     to_coincidences = activations * einsum("jw,tw->jt", net.pcw, to_scores)
 
     def to_node(chosen: Array) -> Array:
-        return _sum_by_row(chosen[:, None], jnp.full((len(chosen), 1), net.output_sharpness), to_coincidences, net.level3_groups)
+        return _sum_by_row(
+            chosen[:, None],
+            jnp.full((len(chosen), 1), net.output_sharpness),
+            to_coincidences,
+            net.level3_groups,
+        )
 
     to_groups = jax.lax.map(to_node, net.patterns4.T).transpose(2, 0, 1)
     return einsum("jt,tw->jw", activations, to_scores), to_groups
@@ -66,13 +71,18 @@ def _level3_nodes(
     The output is blind to the scale of a node's activations, so r sums to 0 and their softmax keeps it.
     """
     node = np.arange(len(net.pcg3))[:, None]
-    to_winners = winners.activations * einsum("tnkg,tng->tnk", net.pcg3[node, winners.coincidences], to_messages)
+    to_winners = winners.activations * einsum(
+        "tnkg,tng->tnk", net.pcg3[node, winners.coincidences], to_messages
+    )
     by_node = [part.swapaxes(0, 1) for part in (*winners, to_messages)]
     return jax.lax.map(lambda parts: _sum_by_row(*parts, net.level3_coincidences), by_node), to_winners
 
 
 def _sum_by_row(
-    rows: Int[Array, "item k"], weights: Float[Array, "item k"], values: Float[Array, "item column"], count: int
+    rows: Int[Array, "item k"],
+    weights: Float[Array, "item k"],
+    values: Float[Array, "item column"],
+    count: int,
 ) -> Float[Array, "row column"]:
     """Adds each item's values, weighted, to its k distinct rows of a table of zeros."""
 

@@ -31,7 +31,9 @@ def warp(images: Images, moves: Float[Array, "image 4"]) -> Images:
     return jax.vmap(one)(images, moves)
 
 
-def explore(key: PRNGKeyArray, images: Images, length: int) -> Float[Array, "image time height width channel"]:
+def explore(
+    key: PRNGKeyArray, images: Images, length: int
+) -> Float[Array, "image time height width channel"]:
     """For each image, a clip of jittered versions that glides from one random warp to another."""
     start, end = jnp.array(_LIMITS) * jax.random.uniform(key, (2, len(images), 4), minval=-1)
     moves = jnp.linspace(start, end, length)

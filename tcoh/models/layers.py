@@ -31,9 +31,16 @@ def convolve_squares(maps: Maps, kernel: Kernel) -> Float[Array, "time height wi
 
     The four outputs of a square share one patch. That leaves a third as much to copy, and wider products.
     """
-    shifted = [jnp.pad(kernel, ((down, 1 - down), (right, 1 - right), (0, 0), (0, 0))) for down in (0, 1) for right in (0, 1)]
+    shifted = [
+        jnp.pad(kernel, ((down, 1 - down), (right, 1 - right), (0, 0), (0, 0)))
+        for down in (0, 1)
+        for right in (0, 1)
+    ]
     wide = jnp.concatenate(shifted, axis=3)
-    squares = convolve(_fold_squares(maps), _fold_squares(wide[None])[0].reshape(len(wide) // 2, len(wide) // 2, -1, wide.shape[3]))
+    squares = convolve(
+        _fold_squares(maps),
+        _fold_squares(wide[None])[0].reshape(len(wide) // 2, len(wide) // 2, -1, wide.shape[3]),
+    )
     return squares.reshape(*squares.shape[:3], 4, -1)
 
 

@@ -29,7 +29,9 @@ def plot_tiles(
     framed = np.pad(tiles, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=np.nan)
     figure = Figure(figsize=(max(inches * columns + 1.5, 7), inches * rows + 0.6), layout="constrained")
     axes = figure.add_subplot(frameon=False, xticks=[])
-    axes.imshow(np.block([list(row) for row in framed]), cmap=colours, vmin=0, vmax=1, interpolation="nearest")
+    axes.imshow(
+        np.block([list(row) for row in framed]), cmap=colours, vmin=0, vmax=1, interpolation="nearest"
+    )
     axes.set_yticks((np.arange(len(row_names)) + 0.5) * (height + 2), row_names, fontsize=8)
     axes.tick_params(length=0)
     figure.suptitle(title, fontsize=10, wrap=True)

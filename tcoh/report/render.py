@@ -3,23 +3,33 @@
 from pathlib import Path
 
 from tcoh.report import plots, summary
+from tcoh.report.memory_pictures import plot_memory
 from tcoh.report.results import Results
 from tcoh.storage import write_atomically
 
 
 def write_report(results: Results, folder: Path) -> str:
-    """Writes `summary.md` and `curves.png`, and returns the summary."""
+    """Writes `summary.md`, `curves.png` and any `memory.png`, and returns the summary."""
     curves = results.curves
     if results.experiment == "baseline":
         curves, repeats = summary.without_folds(curves)
         title = summary.caption(curves, results.descriptions, repeats)
         tables = [summary.size_table(curves)]
         plot = plots.plot_curves(curves.assign(test_set=""), title, "training patterns a class", log=True)
+    elif results.experiment == "semi_supervised":
+        title = summary.caption(curves, results.descriptions)
+        tables, plot = [summary.error_table(curves)], plots.plot_curves(curves, title, "evaluation")
     else:
         title = summary.caption(curves, results.descriptions)
-        tables = [summary.gain_table(curves), summary.measure_table(curves), summary.guard_report(results.batches)]
+        tables = [
+            summary.gain_table(curves),
+            summary.measure_table(curves),
+            summary.guard_report(results.batches),
+        ]
         plot = plots.plot_curves(curves, title, "batch")
     text = "\n\n".join(filter(None, [title, *tables])) + "\n"
     write_atomically(folder / "summary.md", text)
     write_atomically(folder / "curves.png", plot)
+    if len(results.memory):
+        write_atomically(folder / "memory.png", plot_memory(results.memory, results.descriptions[0]))
     return text

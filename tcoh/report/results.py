@@ -14,8 +14,11 @@ from tcoh.storage import write_atomically
 FORMAT_VERSION = 1
 RECORD = "record.json"
 KEYS = ["model", "strategy", "test_set", "run", "batch"]
-_TEXT = dict.fromkeys(["model", "strategy", "test_set", "case", "guard"], str)
-_BATCH_KEYS = ["model", "strategy", "case", "guard"]
+_TEXT = dict.fromkeys(["model", "strategy", "test_set", "case", "guard", "matrix"], str)
+_OPTIONAL = {
+    "batches": ["model", "strategy", "case", "guard"],
+    "memory": ["model", "strategy", "case", "batch", "matrix", "row", "column", "value"],
+}
 
 
 class Results(NamedTuple):
@@ -26,12 +29,14 @@ class Results(NamedTuple):
         descriptions: One for each data set.
         curves: `curves.csv`, joined with any `measures.csv`.
         batches: `batches.csv`, which is empty unless the experiment is incremental.
+        memory: `memory.csv`, which is empty unless MA-DNN was trained.
     """
 
     experiment: str
     descriptions: list[str]
     curves: pd.DataFrame
     batches: pd.DataFrame
+    memory: pd.DataFrame
 
 
 def read_record(workdir: Path) -> dict[str, Any]:
@@ -68,13 +73,12 @@ def read_results(workdirs: Sequence[Path]) -> Results:
                 "so they cannot be compared"
             )
         distinct_names = len({each.name for each in workdirs}) == len(workdirs)
-        for table in (job.curves, job.batches) if len(jobs) > 1 else ():
+        for table in job[2:] if len(jobs) > 1 else ():
             table["model"] = f"{workdir.name if distinct_names else workdir}: " + table.model
     return Results(
         jobs[0].experiment,
         [description for job in jobs for description in job.descriptions],
-        pd.concat([job.curves for job in jobs], ignore_index=True),
-        pd.concat([job.batches for job in jobs], ignore_index=True),
+        *(pd.concat(tables, ignore_index=True) for tables in zip(*(job[2:] for job in jobs), strict=True)),
     )
 
 
@@ -84,15 +88,19 @@ def _read_job(workdir: Path) -> Results:
     record = read_record(workdir)
     if not (workdir / "curves.csv").exists():
         raise InputError(f"the job in {workdir} has not finished. Run its command again to resume it.")
-    curves, batches = _read_table(workdir / "curves.csv", [*KEYS, "accuracy"]), pd.DataFrame(columns=_BATCH_KEYS)
+    curves = _read_table(workdir / "curves.csv", [*KEYS, "accuracy"])
     if (workdir / "measures.csv").exists():
         curves = curves.merge(_read_table(workdir / "measures.csv", KEYS), how="left", on=KEYS)
     if curves.empty or curves.duplicated(KEYS).any():
         raise InputError(f"{workdir / 'curves.csv'} is damaged: it has no rows, or a row twice")
-    if (workdir / "batches.csv").exists():
-        batches = _read_table(workdir / "batches.csv", _BATCH_KEYS)
+    others = [
+        _read_table(path, columns)
+        if (path := workdir / f"{name}.csv").exists()
+        else pd.DataFrame(columns=columns)
+        for name, columns in _OPTIONAL.items()
+    ]
     descriptions = [each["description"] for each in record["data"]]
-    return Results(record["config"].get("experiment", "incremental"), descriptions, curves, batches)
+    return Results(record["config"].get("experiment", "incremental"), descriptions, curves, *others)
 
 
 def _read_table(path: Path, columns: list[str]) -> pd.DataFrame:

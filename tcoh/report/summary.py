@@ -46,6 +46,15 @@ def measure_table(curves: pd.DataFrame) -> str:
     return _table(rows, [*_NAMES, "whole clips", "first batch", "entropy, bits", "spread"])
 
 
+def error_table(curves: pd.DataFrame) -> str:
+    """Accuracy and error at the last evaluation, in percent."""
+    rows = []
+    for names, curve in _each_curve(curves):
+        last = 100 * curve[curve.batch == curve.batch.max()].accuracy
+        rows.append([*names, mean_text(last), mean_text(100 - last)])
+    return _table(rows, [*_NAMES, "accuracy", "error"])
+
+
 def without_folds(curves: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Makes a baseline's `test_set` its case, and says what its `run` now counts.
 

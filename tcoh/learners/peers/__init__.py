@@ -5,8 +5,9 @@ Each is `name(model, variables, key, images, labels, *, settings) -> (learner, s
 ignores the desired outputs.
 """
 
+from tcoh.learners.peers.ma_dnn import ma_dnn
 from tcoh.learners.peers.mean_teacher import mean_teacher
 from tcoh.learners.peers.t3a import t3a
 from tcoh.learners.peers.tent import tent
 
-__all__ = ["mean_teacher", "t3a", "tent"]
+__all__ = ["ma_dnn", "mean_teacher", "t3a", "tent"]

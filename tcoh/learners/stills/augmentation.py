@@ -39,4 +39,6 @@ class Augmentation:
         contrast, saturation, brightness = self.colour * (2 * light[..., None, None] - 1)
         if images.shape[3] == 3:
             views += jnp.expm1(saturation) * (views - views.mean(axis=3, keepdims=True))
-        return views + jnp.expm1(contrast) * (views - views.mean(axis=(1, 2, 3), keepdims=True)) + brightness / 2
+        return (
+            views + jnp.expm1(contrast) * (views - views.mean(axis=(1, 2, 3), keepdims=True)) + brightness / 2
+        )

@@ -120,7 +120,9 @@ def _two_views(weight: float, ramp: float, *, teacher: bool) -> Method:
 
     def terms(carried: Any, step: Step) -> Terms:
         difference = jax.nn.softmax(step.seen.logits) - jax.nn.softmax(step.again(teacher).logits)
-        return Terms({"consistency": weight * ramp_up(step.progress, ramp) * (difference**2).mean()}, {}, carried)
+        return Terms(
+            {"consistency": weight * ramp_up(step.progress, ramp) * (difference**2).mean()}, {}, carried
+        )
 
     return Method(terms)
 
@@ -136,6 +138,8 @@ def _temporal_ensembling(settings: ConsistencySettings) -> Method:
         blended = settings.decay * past + (1 - settings.decay) * jax.lax.stop_gradient(outputs)
         # Of an image that a batch holds twice, the first copy is kept, on any device.
         first = (step.rows[:, None] == step.rows).argmax(axis=1)
-        return Terms({"consistency": weight * (difference**2).mean()}, {}, ensemble.at[step.rows].set(blended[first]))
+        return Terms(
+            {"consistency": weight * (difference**2).mean()}, {}, ensemble.at[step.rows].set(blended[first])
+        )
 
     return Method(terms, lambda images, classes, _: jnp.zeros((images, classes)))

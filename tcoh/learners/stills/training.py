@@ -71,7 +71,9 @@ class Trainer:
         """The same key gives every method the same network. `images` are all the training images."""
         variables = self.model.init(key, images[:1] / 255)
         carried = self.method.init(len(images), self.model.classes, self.model.features)
-        return TrainState(jnp.zeros((), int), variables, variables, self._optimizer.init(variables["params"]), carried)
+        return TrainState(
+            jnp.zeros((), int), variables, variables, self._optimizer.init(variables["params"]), carried
+        )
 
     def step(
         self, state: TrainState, key: PRNGKeyArray, pixels: Pixels, rows: Array, labels: Array
@@ -92,12 +94,16 @@ class Trainer:
 
             marked = jnp.pad(labels, (0, len(rows) - len(labels)), constant_values=-1)
             terms = self.method.terms(state.carried, Step(rows, marked, seen, again, state.step / self.steps))
-            supervised = smoothed_cross_entropy(seen.logits[: len(labels)], labels, self.settings.label_smoothing)
+            supervised = smoothed_cross_entropy(
+                seen.logits[: len(labels)], labels, self.settings.label_smoothing
+            )
             losses = {"cross_entropy": supervised, **terms.losses}
             return jnp.array(list(losses.values())).sum(), (statistics, terms.carried, losses | terms.logs)
 
         gradients, (statistics, carried, logs) = jax.grad(loss, has_aux=True)(state.variables["params"])
-        changes, optimizer_state = self._optimizer.update(gradients, state.optimizer_state, state.variables["params"])
+        changes, optimizer_state = self._optimizer.update(
+            gradients, state.optimizer_state, state.variables["params"]
+        )
         variables = {"params": optax.apply_updates(state.variables["params"], changes), **statistics}
         decay = jnp.minimum(self.settings.average_decay, (1 + state.step) / (10 + state.step))
         average: Any = optax.incremental_update(variables, state.average, 1 - decay)
@@ -112,6 +118,8 @@ class Trainer:
         settings, held = self.settings, int(self.settings.hold * self.steps)
         schedule = optax.linear_schedule(settings.learning_rate, 0, self.steps - held, held)
         return optax.chain(
-            optax.add_decayed_weights(settings.weight_decay, lambda params: jax.tree.map(lambda x: x.ndim > 1, params)),
+            optax.add_decayed_weights(
+                settings.weight_decay, lambda params: jax.tree.map(lambda x: x.ndim > 1, params)
+            ),
             optax.sgd(schedule, momentum=0.9, nesterov=True),
         )

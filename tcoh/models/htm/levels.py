@@ -80,7 +80,9 @@ def filter_responses(
 
 
 def level2_activations(
-    responses: Float[Array, "*patch filter"], coincidences: Float[Array, "coincidence filter"], sharpness: float
+    responses: Float[Array, "*patch filter"],
+    coincidences: Float[Array, "coincidence filter"],
+    sharpness: float,
 ) -> Float[Array, "*patch coincidence"]:
     """y = exp(−β ‖r − c‖²). It needs no normalising, as the messages are normalised."""
     products = einsum("...f,cf->...c", responses, 2 * sharpness * coincidences)

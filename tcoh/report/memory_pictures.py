@@ -1,0 +1,47 @@
+"""How MA-DNN's keys, values and predictions evolve."""
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tcoh.report.plots import PLAIN_TEXT, png
+
+_CLASS_COLOURS = {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
+
+
+@mpl.rc_context(PLAIN_TEXT)
+def plot_memory(cells: pd.DataFrame, description: str) -> bytes:
+    """A column for each snapshot of the first method that has any, or of `ma_dnn` itself."""
+    if (cells.strategy == "ma_dnn").any():
+        cells = cells[cells.strategy == "ma_dnn"]
+    names, cells = next(iter(cells.groupby(["case", "model", "strategy"], sort=False)))
+    snapshots = cells.groupby("batch")
+    figure = Figure(figsize=(max(3 * len(snapshots), 6) + 1, 9), layout="constrained")
+    grid = figure.subplots(3, len(snapshots), squeeze=False)
+    for (top, middle, bottom), (number, some) in zip(grid.T, snapshots, strict=True):
+        keys, features, values, predictions = (
+            some[some.matrix == name].pivot(index="row", columns="column", values="value").to_numpy()
+            for name in ("keys", "features", "values", "predictions")
+        )
+        top.scatter(*features.T[:2], c=features[:, 2] % 10, s=6, alpha=0.5, **_CLASS_COLOURS)
+        colours = [key % 10 for key in range(len(keys))]
+        top.scatter(*keys.T, c=colours, s=170, marker="*", edgecolors="black", **_CLASS_COLOURS)
+        top.set(title=f"evaluation {number}", xticks=[], yticks=[])
+        for axes, matrix in ((middle, values), (bottom, predictions)):
+            shades = axes.imshow(matrix, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            axes.set_xlabel("class")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(5, integer=True))
+    for axes, label in zip(grid[:, 0], _ROWS, strict=True):
+        axes.set_ylabel(label)
+    figure.colorbar(shades, ax=grid[1:], label="probability", shrink=0.5)
+    figure.suptitle(f"{description}. The memory of {' '.join(names).strip()}, run 0", fontsize=10, wrap=True)
+    return png(figure)
+
+
+_ROWS = (
+    "keys (stars) among unlabelled features,\non two principal axes",
+    "the value of each class",
+    "the memory's prediction\nfor 16 unlabelled images",
+)
