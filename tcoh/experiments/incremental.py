@@ -59,6 +59,9 @@ class Incremental:
 
     def _compile(self, method: Method) -> Callable[..., tuple[dict[str, Scores], BatchLog]]:
         start, limits = self._prepared(_kind(method))[0], self._config.guard
+        learner = (
+            start.with_labels if start.with_labels and "labels" in needs(method.strategy) else start.learner
+        )
         probes, probe_labels = self.scenario.labelled
 
         def run(state: State, features: Features, frames: Array, labels: Array | None) -> Any:
@@ -66,7 +69,7 @@ class Incremental:
                 return start.learner.predict(state, take_frames(features, probes)), jnp.asarray(probe_labels)
 
             tuned = tune(
-                start.learner._replace(encode=lambda _, rows: take_frames(features, rows)),
+                learner._replace(encode=lambda _, rows: take_frames(features, rows)),
                 method.strategy,
                 state,
                 frames,

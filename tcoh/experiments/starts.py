@@ -47,11 +47,12 @@ class Method(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A model after the labelled batch, and the guard's probe if it has its own."""
+    """A model after the labelled batch, with any probe of its own, and any other learner for supervised tuning."""
 
     learner: Learner
     state: State
     probe: Callable[[State], Probes] | None = None
+    with_labels: Learner | None = None
 
 
 def find_methods(config: ConfigDict) -> list[Method]:
@@ -92,7 +93,9 @@ class Starts:
             key, labelled = jax.random.fold_in(self._key, 1), map(jnp.asarray, (self._images, self._labels))
             return Start(*PEERS[kind](*self._cnn, key, *labelled, **config[kind]))
         if kind == "htm":
-            return Start(hsr(self._htm[0], **config.hsr), self._htm[1])
+            model, variables = self._htm
+            boosted = {**config.hsr, "step": min(config.hsr.step * config.supervised_boost, 1)}
+            return Start(hsr(model, **config.hsr), variables, with_labels=hsr(model, **boosted))
         if kind == "lenet7":
             return Start(
                 *lenet_learner(*self._lenet, jax.random.fold_in(self._key, 1), **config.lenet_tuning)

@@ -4,13 +4,11 @@ The clustering runs on the host, so this is the one step that cannot be jitted.
 """
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tcoh.errors import InputError
 from tcoh.learners.base import map_frames
@@ -119,10 +117,8 @@ def _learn_level2(
 def _sample_level3(
     model: HTM, rng: np.random.Generator, messages: Float[np.ndarray, "time node group"]
 ) -> Int[np.ndarray, "node coincidence child"]:
-    """For each node, its children's winning groups in a sample of the frames, and of their shifted copies."""
-    reach, side = model.level3_borrowing, math.isqrt(messages.shape[1])
-    grids = np.pad(messages.argmax(axis=2).reshape(-1, side, side), ((0,), (reach,), (reach,)), mode="edge")
-    winning = sliding_window_view(grids, (side, side), axis=(1, 2)).reshape(-1, side * side)
+    """For each node, its children's winning groups in a sample of the frames."""
+    winning = messages.argmax(axis=2)
     count = model.level3_coincidences
     return np.stack([rng.permutation(winning[:, children])[:count] for children in levels.LEVEL3_CHILDREN])
 

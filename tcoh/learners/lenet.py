@@ -67,26 +67,26 @@ def lenet_learner(
     key: PRNGKeyArray,
     *,
     tuned: Sequence[str] = LAYERS,
-    learning_rate: float = 0.003,
+    learning_rate: float = 0.0005,
     minibatch: int = 50,
     passes: int = 5,
     sharpness: float = 1.0,
 ) -> tuple[Learner, BackpropState]:
-    """Tunes LeNet7 by SGD with momentum 0.9. On 1,000 frames, the defaults take the paper's 100 iterations.
+    """Tunes LeNet7 by Adam. On 1,000 frames, the defaults take the paper's 100 iterations.
 
     Args:
         model: The network.
         variables: Its start.
         key: Decides the dropout.
         tuned: Which of `c1`, `c3`, `c5` and `output` change.
-        learning_rate: For the mean loss of a minibatch.
+        learning_rate: Adam's.
         minibatch: Frames a step.
         passes: Over each batch, each with fresh desired outputs.
         sharpness: Other than 1, predictions are raised to this power and normalised.
     """
     check_layers(tuned)
     optimizer = optax.selective_transform(
-        optax.sgd(learning_rate, momentum=0.9), freeze_mask={name: name not in tuned for name in LAYERS}
+        optax.adam(learning_rate), freeze_mask={name: name not in tuned for name in LAYERS}
     )
     learner, state = backprop(
         model, variables, optimizer, minibatch=minibatch, iterations=passes, softmax=model.softmax, key=key

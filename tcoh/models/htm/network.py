@@ -28,7 +28,6 @@ class HTM(nn.Module):
         level2_groups: Temporal groups of each level-2 node.
         level2_sharpness: β of level 2's activations.
         level3_coincidences: Coincidences of each of the 9 nodes.
-        level3_borrowing: A node also learns coincidences from fields up to this many level-2 nodes away.
         level3_groups: Temporal groups of each level-3 node.
         level3_floor: The mass that a new group spreads over all coincidences, against 1 for its members.
         level3_sharpness: β of level 3's activations.
@@ -47,7 +46,6 @@ class HTM(nn.Module):
     level2_groups: int = 32
     level2_sharpness: float = 8.0
     level3_coincidences: int = 1000
-    level3_borrowing: int = 0
     level3_groups: int = 96
     level3_floor: float = 0.5
     level3_sharpness: float = 12.0
