@@ -1,0 +1,8 @@
+# MA-DNN on CIFAR-10 with 4,000 labels, as published (11.91 % error). It needs an accelerator.
+# tcoh run --config=madnn_cifar10 --workdir=runs/madnn_cifar10
+# It has not been run to the end.
+experiment: semi_supervised
+data: {name: cifar10}
+runs: 3
+strategies: [ma_dnn]
+training: {labels: 4000, epochs: 500}

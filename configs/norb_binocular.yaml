@@ -1,0 +1,9 @@
+# LeNet7 on all of standard NORB's stereo pairs (section 4.3).
+# tcoh run --config=norb_binocular --workdir=runs/norb_binocular
+experiment: baseline
+data: {name: norb_stereo}
+runs: 3
+strategies: [lenet7/supt]
+baseline: {patterns: 4860, jittered: 24000}
+lenet: {local_contrast: true}
+lenet_training: {steps: 2000, minibatch: 100}

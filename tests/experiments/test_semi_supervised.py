@@ -1,0 +1,170 @@
+import dataclasses
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from flax import serialization
+from PIL import Image
+
+from tcoh import InputError
+from tcoh.cli.main import main
+from tcoh.data import toys
+from tcoh.data.stills import Labelled, Stills
+from tcoh.experiments import checkpoints, datasets
+from tcoh.experiments.config import load_experiment
+from tcoh.experiments.job import find_methods, run_job
+from tcoh.experiments.protocol import Part
+from tcoh.experiments.semi_supervised import Order, SemiSupervised
+
+TINY = {
+    "data.name": "toys",
+    "runs": 1,
+    "strategies": "ma_dnn",
+    "convnet.width": 0.01,
+    "convnet.features": 4,
+    "training.labels": 20,
+    "training.half_batch": 4,
+    "training.epochs": 0.1,
+    "training.evaluations": 2,
+}
+SAMPLE = Path(__file__).parents[1] / "samples/checkpoint_1.msgpack"
+
+
+@pytest.fixture(scope="module")
+def stills():
+    return toys.load_stills()
+
+
+@pytest.fixture(autouse=True)
+def rendered_once(monkeypatch, stills):
+    monkeypatch.setattr(datasets.toys, "load_stills", lambda: stills)
+
+
+def run(workdir, progress=lambda *_: None, **overrides):
+    return run_job(load_experiment("madnn_norb_small", TINY | overrides), workdir, None, progress)
+
+
+def test_a_resumed_training_is_exact_and_logs_each_term(tmp_path):
+    def interrupt(activity, *_):
+        if "step 7 of 7" in activity:
+            raise KeyboardInterrupt
+
+    whole, resumed, steps = tmp_path / "whole", tmp_path / "resumed", []
+    assert "error" in run(whole)
+    with pytest.raises(KeyboardInterrupt):
+        run(resumed, interrupt)
+    run(resumed, lambda activity, *_: steps.append(activity))
+    assert sum("step" in each for each in steps) == 1
+    for name in ("curves.csv", "memory.csv", "checkpoints/0-ma_dnn-run0.msgpack"):
+        assert (whole / name).read_bytes() == (resumed / name).read_bytes()
+    curves = pd.read_csv(whole / "curves.csv")
+    assert (list(curves.strategy), list(curves.batch)) == (["ma_dnn"] * 2, [1, 2])
+    assert (whole / "memory.png").read_bytes().startswith(b"\x89PNG")
+    (events,) = whole.glob("tensorboard/*/events*")
+    for name in ("cross_entropy", "memory_entropy", "memory_divergence", "address_entropy", "test/accuracy"):
+        assert name.encode() in events.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["supervised", "pi_model", "temporal_ensembling", "mean_teacher", "ma_dnn"])
+def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
+    config = load_experiment("madnn_norb_small", TINY | {"strategies": name}).config
+    protocol, (method,) = SemiSupervised(config, stills), find_methods(config)
+    split = labelled, unlabelled = protocol.split(0)
+    assert np.bincount(stills.train.labels[labelled]).tolist() == [4] * 5
+    assert sorted([*labelled, *unlabelled]) == list(range(len(stills.train.labels)))
+    assert set(labelled) != set(protocol.split(1)[0])
+
+    labels = stills.train.labels.copy()
+    labels[unlabelled] = 0
+    other = dataclasses.replace(
+        stills, train=stills.train._replace(labels=labels), test=stills.test._replace(images=255 - stills.test.images)
+    )
+    states, protocol.split = [], lambda _: split
+    for number, protocol._stills in enumerate((stills, other)):
+        protocol.run(method, [0], Part(path := tmp_path / f"{number}", tmp_path / "logs", lambda _: None))
+        content = serialization.msgpack_restore(serialization.msgpack_restore(path.read_bytes())["content"])
+        states.append(serialization.msgpack_serialize(content["state"]))
+    assert states[0] == states[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "labels", "epochs"),
+    [("madnn_svhn", 10, 1000, 200), ("madnn_cifar10", 10, 4000, 500), ("madnn_cifar100", 100, 10_000, 500)],
+)
+def test_the_published_configs_take_real_steps(tmp_path, name, classes, labels, epochs):
+    config = load_experiment(name).config
+    assert (config.training.labels, config.training.epochs, config.convnet.width) == (labels, epochs, 1)
+    images = np.random.default_rng(0).integers(256, size=(classes + 6, 32, 32, 3), dtype=np.uint8)
+    train = Labelled(images, np.arange(len(images)) % classes)
+    stills = Stills(train, Labelled(images[:2], train.labels[:2]), tuple(map(str, range(classes))), "noise", {})
+    few = {"training.labels": classes, "training.half_batch": 2, "training.epochs": 1, "training.evaluations": 1}
+    config = load_experiment(name, few).config
+    part = Part(tmp_path / "checkpoint", tmp_path / "logs", lambda _: None)
+    tables = SemiSupervised(config, stills).run(find_methods(config)[0], [1], part)
+    assert tables["curves"][0]["step"] == 3
+    state = serialization.msgpack_restore(serialization.msgpack_restore(part.checkpoint.read_bytes())["content"])["state"]
+    assert 1 < state["carried"]["keys"].any(axis=1).sum() <= 6  # The classes that the three steps saw.
+
+
+def test_each_pass_deals_every_row_once():
+    dealt = np.concatenate([Order(np.arange(10, 17), 3, [0])[step] for step in range(7)]).reshape(3, 7)
+    assert (np.sort(dealt) == np.arange(10, 17)).all()
+    assert len({tuple(each) for each in dealt}) == 3
+
+
+def test_a_format_1_checkpoint_resumes(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        run(tmp_path, lambda activity, *_: activity == "loading data" or 1 / 0)
+    (tmp_path / "checkpoints").mkdir()
+    shutil.copy(SAMPLE, tmp_path / "checkpoints/0-ma_dnn-run0.msgpack")
+    run(tmp_path, lambda activity, *_: "step" in activity and pytest.fail("it trained again"))
+    assert list(pd.read_csv(tmp_path / "measures.csv").step) == [4, 7]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda content: content[:-9], "damaged"),
+        (lambda content: content[:30] + content[30:].replace(b"curves", b"carves"), "damaged"),
+        (lambda _: b"", "damaged"),
+        (lambda _: serialization.msgpack_serialize({"format": 2}), "newer tcoh"),
+    ],
+)
+def test_a_bad_checkpoint_is_named(tmp_path, spoil, message):
+    checkpoints.save(path := tmp_path / "mine", {"weights": np.ones(3)}, {"curves": []})
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(InputError, match=f"mine.*{message}"):
+        checkpoints.restore(path, {"weights": np.zeros(3)})
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"training.labels": 7}, "multiple of the 5 classes"),
+        ({"training.labels": 5000}, "has only 60"),
+        ({"training.labels": 0}, "no image is unlabelled"),
+        ({"strategies": "madnn"}, "Did you mean 'ma_dnn'"),
+        ({"data.name": "folder"}, "needs --data_dir"),
+        ({"data.unlabelled": "somewhere"}, "data.name=folder"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_workdir(tmp_path, overrides, message):
+    with pytest.raises(InputError, match=message):
+        run(tmp_path / "run", **overrides)
+    assert not (tmp_path / "run").exists()
+
+
+def test_ones_own_folders(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    for folder, colour in (("mine/=red", (200, 0, 0)), ("mine/синий", (0, 0, 200)), ("more", (90, 0, 90))):
+        (tmp_path / folder).mkdir(parents=True)
+        for number in range(10):
+            pixels = rng.integers(50, size=(20, 30, 3)) + colour
+            Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / folder / f"{number}.png")
+    changes = {"data.name": "folder", "data.unlabelled": tmp_path / "more", "training.labels": 0}
+    changes = TINY | changes | {"training.epochs": 24, "convnet.width": 0.03}
+    flags = [f"--config.{key}={value}" for key, value in changes.items()]
+    assert not main(["run", "--config=madnn_norb_small", f"--data_dir={tmp_path}/mine", f"--workdir={tmp_path}/run", *flags])
+    assert "| 100.0 " in capsys.readouterr().out
