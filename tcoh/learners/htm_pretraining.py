@@ -32,7 +32,7 @@ def pretrain_htm(
     filter_key, sample_key = jax.random.split(key)
     rng = np.random.default_rng(np.asarray(jax.random.bits(sample_key, (4,))))
 
-    bank = jax.jit(levels.dilobe_filters, static_argnums=1)(filter_key, model.filters)
+    bank = jax.jit(levels.dilobe_filters, static_argnums=1)(filter_key, model.filters, model.lobe_scale)
     responses = jax.jit(levels.filter_responses)(images, bank, model.contrast_floor)
     coincidences2, pcg2 = _learn_level2(model, rng, np.asarray(responses))
     messages = _level2_messages(model, responses, coincidences2, pcg2)

@@ -57,11 +57,11 @@ def add_up(terms: list[Array]) -> Array:
     return sum(terms[1:], terms[0])
 
 
-def dilobe_filters(key: Array, count: int) -> Float[Array, "filter pixel"]:
+def dilobe_filters(key: Array, count: int, scale: float = 1.0) -> Float[Array, "filter pixel"]:
     """Random differences of two Gaussian lobes. Each lobe sums to 1, and each filter has norm 1."""
     centre_key, width_key, angle_key = jax.random.split(key, 3)
     centres = jax.random.uniform(centre_key, (2, 2, count, 1), minval=1, maxval=FILTER_SIDE - 2)
-    widths = jax.random.uniform(width_key, (2, 2, count, 1), minval=0.5, maxval=1.2)
+    widths = scale * jax.random.uniform(width_key, (2, 2, count, 1), minval=0.5, maxval=1.2)
     angles = jax.random.uniform(angle_key, (2, count, 1), maxval=jnp.pi)
     rows, columns = np.divmod(np.arange(FILTER_SIDE**2), FILTER_SIDE)
     down, across = rows - centres[0], columns - centres[1]

@@ -23,6 +23,7 @@ class HTM(nn.Module):
     Attributes:
         classes: The number of classes.
         filters: Dilobe filters at level 1.
+        lobe_scale: Multiplies the lobes' widths, which are 0.5 to 1.2 pixels.
         contrast_floor: ε, the response length below which a patch counts as blank.
         level2_coincidences: Prototypes of filter responses, shared by the 169 nodes.
         level2_groups: Temporal groups of each level-2 node.
@@ -41,6 +42,7 @@ class HTM(nn.Module):
 
     classes: int
     filters: int = 50
+    lobe_scale: float = 1.0
     contrast_floor: float = 0.15
     level2_coincidences: int = 256
     level2_groups: int = 32
@@ -68,7 +70,7 @@ class HTM(nn.Module):
         shape2 = (self.level2_coincidences, self.filters)
         shape3 = (level3_nodes, self.level3_coincidences, children)
         output_shape = (self.output_coincidences, level3_nodes)
-        self.bank = fixed("filter_bank", levels.dilobe_filters, self.filters)
+        self.bank = fixed("filter_bank", levels.dilobe_filters, self.filters, self.lobe_scale)
         self.patterns2 = fixed("coincidences2", nn.initializers.normal(self.filters**-0.5), shape2)
         self.patterns3 = fixed("coincidences3", jax.random.randint, shape3, 0, self.level2_groups)
         self.patterns4 = fixed("coincidences4", jax.random.randint, output_shape, 0, self.level3_groups)
