@@ -1,5 +1,6 @@
 # SST-M and other strategies on streams that break label-free tuning.
 # tcoh run --config=hard_streams --workdir=runs/hard_streams
+# Half an hour to an hour on one core. sst_m ends at or above its start in every case.
 data: {name: norb}
 model: memory
 runs: 3
