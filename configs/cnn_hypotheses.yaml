@@ -10,4 +10,4 @@ cases:
   softmax: {lenet.softmax: true}
   pretrained: {lenet_training.pretraining_steps: 500}
   frozen_features: {lenet_tuning.tuned: [c5, output]}
-  small_steps: {lenet_tuning.learning_rate: 0.00005}
+  small_steps: {lenet_tuning.learning_rate: 0.00002}

@@ -67,7 +67,7 @@ def lenet_learner(
     key: PRNGKeyArray,
     *,
     tuned: Sequence[str] = LAYERS,
-    learning_rate: float = 0.0005,
+    learning_rate: float = 0.0002,
     minibatch: int = 50,
     passes: int = 5,
     sharpness: float = 1.0,
