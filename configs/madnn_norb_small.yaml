@@ -4,5 +4,5 @@ experiment: semi_supervised
 data: {name: norb}
 runs: 3
 strategies: [supervised, mean_teacher, ma_dnn]
-convnet: {width: 0.0625, halve: true, dropout: 0.1}
+convnet: {width: 0.0625, halve: true, local_contrast: true, dropout: 0.1}
 training: {labels: 300, epochs: 3, evaluations: 4, weight_decay: 5.0e-4}

@@ -44,7 +44,7 @@ def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool
 
 
 def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
-    """In a validation split NORB's halves change places, and other data sets test on a tenth of their training images."""
+    """To validate, NORB's halves change places, and other data sets test on a tenth of their training set."""
     stills = _read_stills(data, data_dir)
     if not data.validation:
         return stills

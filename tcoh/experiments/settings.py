@@ -26,7 +26,8 @@ from tcoh.models.lenet import LeNet7
 from tcoh.strategies.registry import STRATEGIES
 
 _SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
-    label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips rate ramp hold average_decay"""
+    label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips
+    rate ramp hold average_decay"""
 # Inclusive ranges, by a key's last part. Any other number must be positive.
 RANGES = {
     "seed": (0, 2**32 - 1),

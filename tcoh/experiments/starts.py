@@ -47,7 +47,7 @@ class Method(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A model after the labelled batch, with any probe of its own, and any other learner for supervised tuning."""
+    """A model after the labelled batch. It may have its own probe, and another learner for labels."""
 
     learner: Learner
     state: State

@@ -46,7 +46,7 @@ class MemoryLoss(NamedTuple):
 def write_memory(
     memory: ClassMemory, features: Features, outputs: Rows, labels: Labels, *, rate: float = 0.5
 ) -> ClassMemory:
-    """k ← k − η Σ(k − x) / (1 + n) over a class's n labelled samples, and likewise its value, renormalised."""
+    """k ← k − η Σ(k − x) / (1 + n) over a class's n labelled samples. Values likewise, then renormalised."""
     chex.assert_equal_shape_prefix([features, outputs, labels], 1)
     members = jax.nn.one_hot(labels, len(memory.keys), axis=0)
     counts = members.sum(axis=1, keepdims=True)

@@ -107,7 +107,7 @@ def check_layers(tuned: Sequence[str]) -> None:
 def _pretrain(
     model: LeNet7, variables: Variables, key: PRNGKeyArray, images: Images, steps: int, minibatch: int
 ) -> Variables:
-    """As HTM's groups do, the features learn from time alone: to pick a frame's successor from a minibatch."""
+    """Like HTM's groups, the features learn from time alone: to pick out each frame's successor."""
     optimizer = optax.adam(0.002)
 
     def loss(variables: Variables, rows: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import chex
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tcoh.models.contrast import normalise_locally
 from tcoh.models.layers import Maps, max_pool, native_convolve
 
 
@@ -25,6 +26,7 @@ class ConvNet13(nn.Module):
         width: Scales the channels of all convolutions but the last: 128, 256, 512 and 256 at width 1.
         features: The channels of the last convolution, whose mean is the feature vector.
         halve: The first convolution has stride 2, which quarters the cost.
+        local_contrast: Normalises the contrast around each pixel first.
         dropout: After each max pooling.
         dtype: Of the convolutions. Parameters and statistics stay float32.
     """
@@ -33,6 +35,7 @@ class ConvNet13(nn.Module):
     width: float = 1.0
     features: int = 128
     halve: bool = False
+    local_contrast: bool = False
     dropout: float = 0.5
     dtype: Any = jnp.float32
 
@@ -46,7 +49,8 @@ class ConvNet13(nn.Module):
         def scaled(channels: int) -> int:
             return max(round(channels * self.width), 1)
 
-        maps = (2 * jnp.asarray(images) - 1).astype(self.dtype)
+        maps = jnp.asarray(images)
+        maps = (normalise_locally(maps) if self.local_contrast else 2 * maps - 1).astype(self.dtype)
         for channels, stride in ((128, 1 + self.halve), (256, 1)):
             for each in (stride, 1, 1):
                 maps = layer(maps, scaled(channels), stride=each)

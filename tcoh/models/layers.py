@@ -47,7 +47,9 @@ def convolve_squares(maps: Maps, kernel: Kernel) -> Float[Array, "time height wi
 def max_pool(maps: Maps) -> Maps:
     """The largest of each 2×2 square."""
     time, height, width, channels = maps.shape
-    return maps.reshape(time, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+    # The gradient of a maximum is NaN if XLA computes its input twice and rounds the copies differently.
+    squares = jax.lax.optimization_barrier(jnp.reshape(maps, (time, height // 2, 2, width // 2, 2, channels)))
+    return squares.max(axis=(2, 4))
 
 
 def _fold_squares(maps: Array) -> Maps:

@@ -4,16 +4,14 @@ import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
+from tcoh.models.contrast import normalise_globally, normalise_locally
 from tcoh.models.layers import Maps, convolve_squares
 
 Images = Float[Array, "time 32 32 *camera"]
 
 LAYERS = ("c1", "c3", "c5", "output")
-_CONTRAST_FLOOR = 0.02
-_WINDOW = 2  # A standard deviation, in pixels.
 
 
 class LeNet7(nn.Module):
@@ -47,7 +45,7 @@ class LeNet7(nn.Module):
     def features(self, images: Images) -> Float[Array, "time 100"]:
         """What the last layer reads."""
         chex.assert_shape(images, (None, 32, 32, ...))
-        normalise = _normalise_locally if self.local_contrast else _normalise
+        normalise = normalise_locally if self.local_contrast else normalise_globally
         maps = self.c3(self.c1(normalise(jnp.reshape(images, (len(images), 32, 32, -1)))))
         return nn.relu(self.c5(maps.reshape(len(maps), -1)))
 
@@ -63,22 +61,4 @@ class _Stage(nn.Module):
         kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
         bias = self.param("bias", nn.initializers.zeros, (self.maps,))
         squares = nn.relu(convolve_squares(maps, kernel) + bias)
-        return squares.max(axis=3) if self.max_pooling else squares.mean(axis=3)
-
-
-def _normalise(maps: Maps) -> Maps:
-    """Removes each frame's brightness and contrast."""
-    centred = maps - maps.mean(axis=(1, 2, 3), keepdims=True)
-    return centred * jax.lax.rsqrt((centred**2).mean(axis=(1, 2, 3), keepdims=True) + _CONTRAST_FLOOR**2)
-
-
-def _normalise_locally(maps: Maps) -> Maps:
-    """Removes the brightness and contrast of a Gaussian window around each pixel."""
-    window = np.exp(-0.5 * ((np.arange(32) - np.arange(32)[:, None]) / _WINDOW) ** 2)
-    window /= window.sum(axis=1, keepdims=True)
-
-    def blur(maps: Maps) -> Maps:
-        return jnp.einsum("tyxc,iy,jx->tijc", maps, window, window, precision=jax.lax.Precision.HIGHEST)
-
-    centred = maps - blur(maps)
-    return centred * jax.lax.rsqrt(blur(centred**2) + _CONTRAST_FLOOR**2)
+        return jax.lax.optimization_barrier(squares).max(axis=3) if self.max_pooling else squares.mean(axis=3)

@@ -42,7 +42,11 @@ def test_a_fold_never_scores_what_it_stopped_on():
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
-    [({"baseline.patterns": 61}, "has only 60"), ({"strategies": "sst_a"}, "htm/supt"), ({"experiment": "x"}, "baseline")],
+    [
+        ({"baseline.patterns": 61}, "has only 60"),
+        ({"strategies": "sst_a"}, "htm/supt"),
+        ({"experiment": "x"}, "baseline"),
+    ],
 )
 def test_mistakes_are_named(tmp_path, overrides, message):
     with pytest.raises(InputError, match=message):

@@ -22,7 +22,8 @@ TINY = {
     "data.name": "toys",
     "runs": 1,
     "strategies": "ma_dnn",
-    "convnet.width": 0.01,
+    "convnet.width": 0.02,
+    "convnet.halve": True,
     "convnet.features": 4,
     "training.labels": 20,
     "training.half_batch": 4,
@@ -79,7 +80,9 @@ def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
     labels = stills.train.labels.copy()
     labels[unlabelled] = 0
     other = dataclasses.replace(
-        stills, train=stills.train._replace(labels=labels), test=stills.test._replace(images=255 - stills.test.images)
+        stills,
+        train=stills.train._replace(labels=labels),
+        test=stills.test._replace(images=255 - stills.test.images),
     )
     states, protocol.split = [], lambda _: split
     for number, protocol._stills in enumerate((stills, other)):
@@ -98,13 +101,22 @@ def test_the_published_configs_take_real_steps(tmp_path, name, classes, labels, 
     assert (config.training.labels, config.training.epochs, config.convnet.width) == (labels, epochs, 1)
     images = np.random.default_rng(0).integers(256, size=(classes + 6, 32, 32, 3), dtype=np.uint8)
     train = Labelled(images, np.arange(len(images)) % classes)
-    stills = Stills(train, Labelled(images[:2], train.labels[:2]), tuple(map(str, range(classes))), "noise", {})
-    few = {"training.labels": classes, "training.half_batch": 2, "training.epochs": 1, "training.evaluations": 1}
+    stills = Stills(
+        train, Labelled(images[:2], train.labels[:2]), tuple(map(str, range(classes))), "noise", {}
+    )
+    few = {
+        "training.labels": classes,
+        "training.half_batch": 2,
+        "training.epochs": 1,
+        "training.evaluations": 1,
+    }
     config = load_experiment(name, few).config
     part = Part(tmp_path / "checkpoint", tmp_path / "logs", lambda _: None)
     tables = SemiSupervised(config, stills).run(find_methods(config)[0], [1], part)
     assert tables["curves"][0]["step"] == 3
-    state = serialization.msgpack_restore(serialization.msgpack_restore(part.checkpoint.read_bytes())["content"])["state"]
+    state = serialization.msgpack_restore(
+        serialization.msgpack_restore(part.checkpoint.read_bytes())["content"]
+    )["state"]
     assert 1 < state["carried"]["keys"].any(axis=1).sum() <= 6  # The classes that the three steps saw.
 
 
@@ -166,5 +178,13 @@ def test_ones_own_folders(tmp_path, capsys):
     changes = {"data.name": "folder", "data.unlabelled": tmp_path / "more", "training.labels": 0}
     changes = TINY | changes | {"training.epochs": 24, "convnet.width": 0.03}
     flags = [f"--config.{key}={value}" for key, value in changes.items()]
-    assert not main(["run", "--config=madnn_norb_small", f"--data_dir={tmp_path}/mine", f"--workdir={tmp_path}/run", *flags])
+    assert not main(
+        [
+            "run",
+            "--config=madnn_norb_small",
+            f"--data_dir={tmp_path}/mine",
+            f"--workdir={tmp_path}/run",
+            *flags,
+        ]
+    )
     assert "| 100.0 " in capsys.readouterr().out

@@ -44,9 +44,9 @@ def test_where_gradients_flow():
 
 def test_saturated_outputs_stay_finite():
     memory = ClassMemory(1e4 * MEMORY.keys, jnp.eye(2))
-    value, gradients = jax.value_and_grad(lambda *given: sum(memory_loss(memory, *given, UNLABELLED))[0], (0, 1))(
-        jnp.ones((1, 2)), jnp.array([[-1e4, 1e4]])
-    )
+    value, gradients = jax.value_and_grad(
+        lambda *given: sum(memory_loss(memory, *given, UNLABELLED))[0], (0, 1)
+    )(jnp.ones((1, 2)), jnp.array([[-1e4, 1e4]]))
     np.testing.assert_allclose(value, -np.log(1e-12), rtol=1e-5)
     assert all(np.isfinite(each).all() for each in gradients)
 

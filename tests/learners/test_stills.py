@@ -8,11 +8,15 @@ from tcoh.learners.stills.methods import ConsistencySettings, MemoryLossSettings
 from tcoh.models.convnet import Activations, ConvNet13
 
 KEY = jax.random.key(0)
-METHODS = all_methods(MemoryLossSettings(), ConsistencySettings(pi_model=2, temporal_ensembling=3, mean_teacher=4))
+METHODS = all_methods(
+    MemoryLossSettings(), ConsistencySettings(pi_model=2, temporal_ensembling=3, mean_teacher=4)
+)
 
 
 def outputs(*probabilities):
-    return Activations(jnp.log(jnp.array([[p, 1 - p] for p in probabilities])), jnp.ones((len(probabilities), 3)))
+    return Activations(
+        jnp.log(jnp.array([[p, 1 - p] for p in probabilities])), jnp.ones((len(probabilities), 3))
+    )
 
 
 def step(seen, rows=(0,)):
@@ -64,12 +68,16 @@ def test_each_ablation_drops_its_term():
 
 
 def test_the_ramp():
-    np.testing.assert_allclose(ramp_up(np.array([0, 0.1, 0.2, 0.9]), 0.2), np.exp([-5, -1.25, 0, 0]), rtol=1e-5)
+    np.testing.assert_allclose(
+        ramp_up(np.array([0, 0.1, 0.2, 0.9]), 0.2), np.exp([-5, -1.25, 0, 0]), rtol=1e-5
+    )
 
 
 def test_views_are_every_reflected_shift_and_flip():
     image = np.random.default_rng(0).random((6, 6, 3), np.float32)
     padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "reflect")
-    possible = {padded[y : y + 6, x : x + 6][:, ::way].tobytes() for y, x in np.ndindex(3, 3) for way in (1, -1)}
+    possible = {
+        padded[y : y + 6, x : x + 6][:, ::way].tobytes() for y, x in np.ndindex(3, 3) for way in (1, -1)
+    }
     views = jax.jit(Augmentation(shift=1, colour=0).__call__)(KEY, image[None].repeat(300, 0))
     assert {view.tobytes() for view in np.asarray(views)} == possible

@@ -49,13 +49,19 @@ def test_it_learns_and_frozen_layers_stay(softmax):
     images = np.random.default_rng(0).random((20, 32, 32), np.float32)
     images[:10] += np.arange(32) // 4 % 2
     model = LeNet7(2, softmax=softmax, dropout=0.1)
-    variables, _ = jax.jit(lambda: train_lenet(model, KEY, images, labels, steps=20, minibatch=8, pretraining_steps=2))()
-    learner, state = lenet_learner(model, variables, KEY, tuned=("c5", "output"), learning_rate=0.01, minibatch=5)
+    variables, _ = jax.jit(
+        lambda: train_lenet(model, KEY, images, labels, steps=20, minibatch=8, pretraining_steps=2)
+    )()
+    learner, state = lenet_learner(
+        model, variables, KEY, tuned=("c5", "output"), learning_rate=0.01, minibatch=5
+    )
     np.testing.assert_array_equal(jax.jit(learner.predict)(state, images).argmax(axis=1), labels)
     state = tune(learner, supt, state, images[None], labels=1 - labels[None]).state
     np.testing.assert_array_equal(jax.jit(learner.predict)(state, images).argmax(axis=1), 1 - labels)
     for name in ("c1", "c3"):
-        np.testing.assert_array_equal(state.variables["params"][name]["kernel"], variables["params"][name]["kernel"])
+        np.testing.assert_array_equal(
+            state.variables["params"][name]["kernel"], variables["params"][name]["kernel"]
+        )
 
 
 def test_an_unknown_layer_gets_the_choices():
@@ -66,7 +72,9 @@ def test_an_unknown_layer_gets_the_choices():
 def test_warps_against_numpy():
     image = np.random.default_rng(0).random((1, 8, 8, 2), np.float32)
     shifted, turned = jax.jit(warp)(image.repeat(2, 0), np.array([[1, 2, 0, 0], [0, 0, np.pi / 2, 0]]))
-    np.testing.assert_allclose(shifted, np.pad(image[0], ((1, 0), (2, 0), (0, 0)), "reflect")[:8, :8], atol=1e-5)
+    np.testing.assert_allclose(
+        shifted, np.pad(image[0], ((1, 0), (2, 0), (0, 0)), "reflect")[:8, :8], atol=1e-5
+    )
     np.testing.assert_allclose(turned, np.rot90(image[0]), atol=1e-5)
 
 

@@ -53,7 +53,7 @@ def take_rows(table: Array, rows: Array) -> Array:
 
 
 def add_up(terms: list[Array]) -> Array:
-    """Gathers that are added one by one fuse into a single pass. One gather and a sum is far slower on a CPU."""
+    """Gathers added one by one fuse into a single pass. One gather and a sum is far slower on a CPU."""
     return sum(terms[1:], terms[0])
 
 
