@@ -47,9 +47,17 @@ def convolve_squares(maps: Maps, kernel: Kernel) -> Float[Array, "time height wi
 def max_pool(maps: Maps) -> Maps:
     """The largest of each 2×2 square."""
     time, height, width, channels = maps.shape
-    # The gradient of a maximum is NaN if XLA computes its input twice and rounds the copies differently.
-    squares = jax.lax.optimization_barrier(jnp.reshape(maps, (time, height // 2, 2, width // 2, 2, channels)))
-    return squares.max(axis=(2, 4))
+    squares = maps.reshape(time, height // 2, 2, width // 2, 2, channels)
+    return largest([squares[:, :, down, :, right] for down in (0, 1) for right in (0, 1)])
+
+
+def largest(arrays: list[Array]) -> Array:
+    """The elementwise maximum.
+
+    The gradient of `jnp.max` finds the winner by equality. It is NaN when XLA computes the input twice and
+    rounds the two copies differently, as it does after batch norm.
+    """
+    return functools.reduce(lambda best, other: jnp.where(other > best, other, best), arrays)
 
 
 def _fold_squares(maps: Array) -> Maps:

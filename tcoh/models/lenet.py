@@ -2,12 +2,11 @@
 
 import chex
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tcoh.models.contrast import normalise_globally, normalise_locally
-from tcoh.models.layers import Maps, convolve_squares
+from tcoh.models.layers import Maps, convolve_squares, largest
 
 Images = Float[Array, "time 32 32 *camera"]
 
@@ -61,4 +60,4 @@ class _Stage(nn.Module):
         kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
         bias = self.param("bias", nn.initializers.zeros, (self.maps,))
         squares = nn.relu(convolve_squares(maps, kernel) + bias)
-        return jax.lax.optimization_barrier(squares).max(axis=3) if self.max_pooling else squares.mean(axis=3)
+        return largest(list(jnp.unstack(squares, axis=3))) if self.max_pooling else squares.mean(axis=3)

@@ -1,5 +1,5 @@
 import dataclasses
-import shutil
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +30,7 @@ TINY = {
     "training.epochs": 0.1,
     "training.evaluations": 2,
 }
-SAMPLE = Path(__file__).parents[1] / "samples/checkpoint_1.msgpack"
+SAMPLE = Path(__file__).parents[1] / "samples/checkpoint_1.msgpack.gz"
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_a_format_1_checkpoint_resumes(tmp_path):
     with pytest.raises(ZeroDivisionError):
         run(tmp_path, lambda activity, *_: activity == "loading data" or 1 / 0)
     (tmp_path / "checkpoints").mkdir()
-    shutil.copy(SAMPLE, tmp_path / "checkpoints/0-ma_dnn-run0.msgpack")
+    (tmp_path / "checkpoints/0-ma_dnn-run0.msgpack").write_bytes(gzip.decompress(SAMPLE.read_bytes()))
     run(tmp_path, lambda activity, *_: "step" in activity and pytest.fail("it trained again"))
     assert list(pd.read_csv(tmp_path / "measures.csv").step) == [4, 7]
 
