@@ -1,5 +1,6 @@
 # HTM and SST-A on 5-class NORB, after a first batch with wrong labels (figure 6a).
 # tcoh run --config=norb_wrong_labels --workdir=runs/norb_wrong_labels
+# Five minutes on one core. The starts run from 85 % down to 39 %.
 data: {name: norb}
 strategies: [sst_a]
 cases:

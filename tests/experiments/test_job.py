@@ -30,6 +30,7 @@ SMALL = {
     "cnn.channels": 2,
     "cnn_training.steps": 30,
     "mean_teacher.passes": 1,
+    "ma_dnn.passes": 1,
 }
 
 
@@ -117,7 +118,7 @@ def test_a_format_1_workdir_gives_its_results_again(tmp_path, monkeypatch, small
     fingerprint = json.loads((sample / "record.json").read_text())["data"][0]["fingerprint"]
     monkeypatch.setattr(type(small_toys), "fingerprint", lambda _: fingerprint)
     job.run_job(load_experiment(str(sample / "config.yaml")), workdir, None, lambda *_: None)
-    for name in ("curves.csv", "batches.csv"):
+    for name in ("curves.csv", "measures.csv", "batches.csv"):
         assert (workdir / name).read_text() == (sample / name).read_text()
 
 
@@ -131,6 +132,7 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
         "cnn/tent",
         "cnn/mean_teacher",
         "cnn/t3a",
+        "cnn/ma_dnn",
     ]
     config = load_experiment("demo", SMALL | {"strategies": ["supt", *label_free, *others]}).config
     scenario = Scenario(small_toys, StreamSettings(), config.seed)

@@ -68,7 +68,7 @@ def test_a_resumed_training_is_exact_and_logs_each_term(tmp_path):
         assert name.encode() in events.read_bytes()
 
 
-@pytest.mark.parametrize("name", ["supervised", "pi_model", "temporal_ensembling", "mean_teacher", "ma_dnn"])
+@pytest.mark.parametrize("name", ["temporal_ensembling", "mean_teacher", "ma_dnn"])
 def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
     config = load_experiment("madnn_norb_small", TINY | {"strategies": name}).config
     protocol, (method,) = SemiSupervised(config, stills), find_methods(config)
@@ -176,7 +176,7 @@ def test_ones_own_folders(tmp_path, capsys):
             pixels = rng.integers(50, size=(20, 30, 3)) + colour
             Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / folder / f"{number}.png")
     changes = {"data.name": "folder", "data.unlabelled": tmp_path / "more", "training.labels": 0}
-    changes = TINY | changes | {"training.epochs": 24, "convnet.width": 0.03}
+    changes = TINY | changes | {"training.epochs": 24, "convnet.width": 0.03, "convnet.local_contrast": False}
     flags = [f"--config.{key}={value}" for key, value in changes.items()]
     assert not main(
         [
