@@ -1,4 +1,4 @@
-# SST-M against TENT, Mean Teacher, T3A and self-training, all from one trained CNN.
+# SST-M against TENT, Mean Teacher, T3A, the memory loss and self-training, all from one trained CNN.
 # tcoh run --config=peers --workdir=runs/peers
 # About half an hour on one core. sst_m ends ahead on all three data sets.
 runs: 5
@@ -8,6 +8,7 @@ strategies:
   - cnn/tent
   - cnn/mean_teacher
   - cnn/t3a
+  - cnn/ma_dnn
   - memory/sst_m
   - memory/self_training
 cases:  # Each peer has its best settings on each data set's validation split. SST-M has its defaults.

@@ -52,7 +52,7 @@ def parse_experiment_flags(
 
     changes = {name.removeprefix("config."): given[name].value for name in overrides}
     data_dir = user_path(given.data_dir) if given.data_dir else None
-    return load_experiment(given.config, changes), user_path(given[folder].value), data_dir
+    return load_experiment(given.config, changes), user_path(getattr(given, folder)), data_dir
 
 
 def user_path(name: str) -> Path:

@@ -77,7 +77,7 @@ class Incremental:
                 guard=Guard(start.probe or probe, limits.drift, limits.collapse) if method.guarded else None,
                 evaluate=lambda state: self._score(start, state, features),
             )
-            return tuned.scores, tuned.log._replace(taught=None)
+            return tuned.scores, tuned.log
 
         return jax.jit(jax.vmap(run, in_axes=(None, None, 0, 0)))
 
@@ -94,7 +94,7 @@ def _kind(method: Method) -> str:
 
 def _row(arrays: Scores | BatchLog, place: tuple[int, ...], digits: int) -> dict[str, Any]:
     return {
-        name: round(each[place].item(), digits) for name, each in arrays._asdict().items() if each is not None
+        name: round(each[place].item(), digits) for name, each in arrays._asdict().items() if name != "taught"
     }
 
 

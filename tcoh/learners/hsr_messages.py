@@ -74,8 +74,11 @@ def _level3_nodes(
     to_winners = winners.activations * einsum(
         "tnkg,tng->tnk", net.pcg3[node, winners.coincidences], to_messages
     )
-    by_node = [part.swapaxes(0, 1) for part in (*winners, to_messages)]
-    return jax.lax.map(lambda parts: _sum_by_row(*parts, net.level3_coincidences), by_node), to_winners
+
+    def of_node(parts: list[Array]) -> Array:
+        return _sum_by_row(parts[0], parts[1], parts[2], net.level3_coincidences)
+
+    return jax.lax.map(of_node, [part.swapaxes(0, 1) for part in (*winners, to_messages)]), to_winners
 
 
 def _sum_by_row(

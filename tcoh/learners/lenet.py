@@ -39,7 +39,7 @@ def train_lenet(
     """
     init_key, pretraining_key, dropout_key, rows_key = jax.random.split(key, 4)
     images, labels = jnp.asarray(images), jnp.asarray(labels)
-    variables = model.init(init_key, images[:1])
+    variables: Variables = model.init(init_key, images[:1])
     if pretraining_steps:
         variables = _pretrain(model, variables, pretraining_key, images, pretraining_steps, minibatch)
     each = -(-steps // checkpoints)

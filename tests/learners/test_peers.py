@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tcoh.learners.peers import mean_teacher, t3a, tent
+from tcoh.learners.peers import ma_dnn, mean_teacher, t3a, tent
 from tcoh.learners.peers.common import shuffled_minibatches
 
 RNG = np.random.default_rng(0)
@@ -53,7 +53,7 @@ def start(variables):
     return lambda peer, **settings: peer(Tiny(), variables, KEY, LABELLED, np.array([2]), **settings)
 
 
-@pytest.mark.parametrize("peer", [tent, mean_teacher])
+@pytest.mark.parametrize("peer", [tent, mean_teacher, ma_dnn])
 def test_the_first_predictions_are_the_models(peer, start, variables):
     learner, state = start(peer)
     assert_close(
@@ -144,3 +144,15 @@ def test_each_pass_shows_every_frame_in_a_new_order():
     assert rows.shape == (6, 4)
     assert set(rows[:3].ravel()) == set(rows[3:].ravel()) == set(range(11))
     assert not np.array_equal(rows[:3], rows[3:])
+
+
+def test_the_memory_loss_learns_from_the_flow_and_its_memory_only_from_labels(start):
+    def tuned(weight):
+        learner, state = start(ma_dnn, weight=weight, passes=1, minibatch=12, replay=2, shift=0)
+        return jax.jit(learner.update)(state, FLOW, None)
+
+    with_loss, without = tuned(5.0), tuned(0.0)
+    assert not np.allclose(
+        *(each.variables["params"]["head"]["kernel"] for each in (with_loss, without)), atol=1e-6
+    )
+    assert with_loss.memory.keys.any(axis=1).tolist() == [False, False, True]

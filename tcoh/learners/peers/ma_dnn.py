@@ -94,7 +94,11 @@ def ma_dnn(
 
     (features, logits), _ = jax.jit(look)(variables, images)
     memory = write_memory(
-        ClassMemory.empty(model.classes, model.hidden), features, jax.nn.softmax(logits), labels, rate=1
+        ClassMemory.empty(logits.shape[1], features.shape[1]),
+        features,
+        jax.nn.softmax(logits),
+        labels,
+        rate=1,
     )
     start = MemoryLossState(
         dict(variables), dict(variables), memory, optimizer.init(variables["params"]), key
