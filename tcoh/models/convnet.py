@@ -4,11 +4,15 @@ from typing import Any, NamedTuple
 
 import chex
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tcoh.models.contrast import normalise_locally
-from tcoh.models.layers import Maps, max_pool, native_convolve
+from tcoh.models.layers import Kernel, Maps, max_pool, native_convolve
+from tcoh.models.winograd import TILE, winograd_convolve
+
+_WINOGRAD_CHANNELS = 16  # With fewer, its transforms cost more than they save.
 
 
 class Activations(NamedTuple):
@@ -72,6 +76,21 @@ class _Layer(nn.Module):
     def __call__(self, maps: Maps, train: bool) -> Maps:
         shape = (self.size, self.size, maps.shape[-1], self.channels)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape).astype(maps.dtype)
-        maps = native_convolve(maps, kernel, self.stride, self.padding)
+        maps = _convolve(maps, kernel, self.stride, self.padding)
         norm = nn.BatchNorm(use_running_average=not train, momentum=0.9, dtype=maps.dtype)
         return nn.leaky_relu(norm(maps.reshape(-1, self.channels)), 0.1).reshape(maps.shape)
+
+
+def _convolve(maps: Maps, kernel: Kernel, stride: int, padding: str) -> Maps:
+    def native() -> Maps:
+        return native_convolve(maps, kernel, stride, padding)
+
+    def winograd() -> Maps:
+        padded = winograd_convolve(maps, kernel)
+        return padded if padding == "SAME" else padded[:, 1:-1, 1:-1]
+
+    if len(kernel) == 1:
+        return maps @ kernel[0, 0]
+    if stride > 1 or maps.shape[3] < _WINOGRAD_CHANNELS or maps.shape[1] <= TILE:
+        return native()
+    return jax.lax.platform_dependent(cpu=winograd, default=native)
