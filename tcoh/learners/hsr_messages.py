@@ -32,7 +32,8 @@ def backward(
 
     winners = features if lowest == "pcg3" else net.level3(net.level2(features))
     groups = levels.level3_groups(winners, net.pcg3)
-    pcw_gradient, to_groups = _output_node(net, net.output_activations(winners), desired)
+    activations = levels.output_activations(groups, net.patterns4, net.output_sharpness)
+    pcw_gradient, to_groups = _output_node(net, activations, desired)
     pcg3_gradient, to_winners = _level3_nodes(net, winners, to_groups / groups)
     gradients = {"pcw": pcw_gradient, "pcg3": pcg3_gradient}
     if lowest == "pcg2":

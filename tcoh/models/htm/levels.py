@@ -1,11 +1,14 @@
 """The forward messages of each HTM level, as functions of arrays. docs/htm.md has the equations."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+
+from tcoh.models.fusion import unfused
 
 IMAGE_SIDE = 32
 FILTER_SIDE = 8
@@ -28,6 +31,7 @@ FEATURE_WINDOWS = _windows(13, 4, stride=3)
 _ROW, _COLUMN = np.divmod(np.arange(25), 5)
 # The children of a level-3 node that each field attends to: all, then the top, bottom, left and right parts.
 FIELDS = [np.flatnonzero(kept) for kept in (_ROW >= 0, _ROW < 3, _ROW > 1, _COLUMN < 3, _COLUMN > 1)]
+_BLOCKS = [np.flatnonzero(3 * np.sign(_ROW - 2) + np.sign(_COLUMN - 2) == block) for block in range(-4, 5)]
 
 
 class Winners(NamedTuple):
@@ -75,7 +79,8 @@ def filter_responses(
     images: Float[Array, "time 32 32"], filters: Float[Array, "filter pixel"], contrast_floor: float
 ) -> Float[Array, "time node filter"]:
     """Level 1: r / sqrt(‖r‖² + ε²), which discounts contrast without amplifying blank patches."""
-    responses = einsum("tnp,fp->tnf", images.reshape(len(images), -1)[:, LEVEL1_CHILDREN], filters)
+    patches = images.reshape(len(images), -1)[:, LEVEL1_CHILDREN]
+    responses = unfused(functools.partial(einsum, "tnp,fp->tnf"))(patches, filters)
     return responses * jax.lax.rsqrt((responses**2).sum(axis=2, keepdims=True) + contrast_floor**2)
 
 
@@ -128,20 +133,30 @@ def level3_scores(
     The whole field has prior 1 and each partial one exp(−penalty). With no penalty only the whole one counts.
     """
     time, _, groups = log_messages.shape
-    # Time is last, so that whole rows are gathered. The barrier keeps XLA from working inside the gathers.
-    table = jax.lax.optimization_barrier(jnp.reshape(log_messages, (time, -1)).T)
-    rows = LEVEL3_CHILDREN[:, None, :] * groups + coincidences
-    children = [take_rows(table, rows[:, :, child]) for child in range(rows.shape[2])]
 
-    def score(field: np.ndarray) -> Array:
-        return add_up([children[child] for child in field]) * (sharpness / len(field))
+    @unfused
+    def of_table(table: Float[Array, "row time"], rows: Int[Array, "25 item"]) -> Float[Array, "item time"]:
+        children = [take_rows(table, each) for each in rows]
 
-    scores = score(FIELDS[0])
-    if partial_penalty is not None:
+        def total(field: np.ndarray) -> Array:
+            return add_up([children[child] for child in field])
+
+        if partial_penalty is None:
+            return total(FIELDS[0]) * (sharpness / len(children))
+        # The fields are made of nine blocks of children, and each block is summed once.
+        blocks = [total(block) for block in _BLOCKS]
+        whole, *parts = (
+            add_up([sums for sums, block in zip(blocks, _BLOCKS, strict=True) if block[0] in field])
+            * (sharpness / len(field))
+            for field in FIELDS
+        )
         # Differences from the whole field's score are bounded by the message floor; the cap guards float32.
-        parts = [jnp.exp(jnp.minimum(score(field) - scores - partial_penalty, 80)) for field in FIELDS[1:]]
-        scores += jnp.log(1 + add_up(parts))
-    return scores.swapaxes(1, 2)
+        ratios = [jnp.exp(jnp.minimum(part - whole - partial_penalty, 80)) for part in parts]
+        return whole + jnp.log(1 + add_up(ratios))
+
+    rows = (LEVEL3_CHILDREN[:, None, :] * groups + coincidences).reshape(-1, coincidences.shape[2]).T
+    scores = of_table(jnp.reshape(log_messages, (time, -1)).T, rows)  # Time is last: rows are gathered.
+    return scores.reshape(len(coincidences), -1, time).swapaxes(1, 2)
 
 
 def keep_winners(scores: Float[Array, "node time coincidence"], count: int) -> Winners:
@@ -158,10 +173,9 @@ def level3_groups(
     """λ[g] = Σ_j PCG_jg y_j over the winners, not yet normalised."""
     nodes, coincidences, groups = pcg.shape
     rows = winners.coincidences + coincidences * jnp.arange(nodes)[:, None]
-    table = pcg.reshape(-1, groups)
-    return add_up(
-        [winners.activations[:, :, k, None] * take_rows(table, rows[:, :, k]) for k in range(rows.shape[2])]
-    )
+
+    flat = (each.reshape(-1, rows.shape[2]) for each in (rows, winners.activations))
+    return _mix_rows(pcg.reshape(-1, groups), *flat).reshape(-1, nodes, groups)
 
 
 def output_activations(
@@ -169,9 +183,9 @@ def output_activations(
 ) -> Float[Array, "coincidence time"]:
     """y_j ∝ Π_n λ_n[c_jn]^α, with the largest scaled to 1. Time is last so that whole rows are gathered."""
     time, nodes, count = groups.shape
-    table = jax.lax.optimization_barrier(sharpness * jnp.log(groups).reshape(time, -1).T)
-    scores = add_up([take_rows(table, coincidences[:, node] + node * count) for node in range(nodes)])
-    scores = jax.lax.optimization_barrier(scores)
+    table = sharpness * jnp.log(groups).reshape(time, -1).T
+    rows = (coincidences + count * np.arange(nodes)).T
+    scores = _sum_rows(table, rows)
     return jnp.exp(scores - jnp.max(scores, axis=0))
 
 
@@ -182,3 +196,15 @@ def class_scores(
 ) -> Float[Array, "time classes"]:
     """s_w = P(w) Σ_j PCW_jw y_j. Normalised, these are the class posteriors."""
     return einsum("jw,jt->wt", pcw * prior, activations).T
+
+
+@unfused
+def _sum_rows(table: Float[Array, "row column"], rows: Int[Array, "k item"]) -> Float[Array, "item column"]:
+    return add_up([take_rows(table, each) for each in rows])
+
+
+@unfused
+def _mix_rows(
+    table: Float[Array, "row column"], rows: Int[Array, "item k"], weights: Float[Array, "item k"]
+) -> Float[Array, "item column"]:
+    return add_up([weights[:, k, None] * take_rows(table, rows[:, k]) for k in range(rows.shape[1])])
