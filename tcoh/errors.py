@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """A file, flag or setting is wrong. The message names it; the command line prints no traceback."""
+
+
+class Stopped(Exception):
+    """A job has saved its work after SIGTERM."""
 
 
 def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:

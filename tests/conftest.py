@@ -5,6 +5,7 @@ import pytest
 
 # The tests spend their time compiling, which is five times quicker without LLVM's optimisations.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # Tests of several devices start processes of their own.
 
 
 @pytest.fixture(scope="session")

@@ -35,12 +35,10 @@ def parse(
 
 
 def parse_experiment_flags(
-    usage: str, arguments: Sequence[str], folder: str, purpose: str
-) -> tuple["Experiment", Path, Path | None]:
-    """Returns the config with its overrides, the flag named `folder`, and any --data_dir."""
-    given = flags.FlagValues()
+    given: flags.FlagValues, usage: str, arguments: Sequence[str], folder: str
+) -> tuple["Experiment", Path | None]:
+    """Returns the config with its overrides, and any --data_dir. `folder` names a flag that is required."""
     flags.DEFINE_string("config", None, "A name from `tcoh configs`, or a YAML file.", flag_values=given)
-    flags.DEFINE_string(folder, None, purpose, flag_values=given)
     flags.DEFINE_string("data_dir", None, "Where the data set is. Default: download it.", flag_values=given)
     overrides = {each[2:].partition("=")[0] for each in arguments if each.startswith("--config.")}
     for name in overrides:
@@ -52,12 +50,17 @@ def parse_experiment_flags(
 
     changes = {name.removeprefix("config."): given[name].value for name in overrides}
     data_dir = user_path(given.data_dir) if given.data_dir else None
-    return load_experiment(given.config, changes), user_path(getattr(given, folder)), data_dir
+    return load_experiment(given.config, changes), data_dir
 
 
 def user_path(name: str) -> Path:
     """Expands the `~` that a shell leaves after `--flag=`. `Path.expanduser` would fail on a file `~old`."""
     return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
+def path_or_url(name: str) -> Path | str:
+    """A URL stays text, as a `Path` would lose one of its slashes."""
+    return name.rstrip("/") if "://" in name else user_path(name)
 
 
 def require(defined: flags.FlagValues, *names: str) -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tcoh.errors import InputError, unknown_choice
+from tcoh.errors import InputError, Stopped, unknown_choice
 
 COMMANDS = {
     "run": "run an experiment from a config",
@@ -27,7 +27,7 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit code: 0, 2 for bad input, 1 for a failure of the system, 130 after Ctrl-C."""
+    """Returns the exit code: 2 for bad input, 1 for a failure of the system, or 128 plus a signal's."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     sys.stdout = sys.stdout or io.StringIO()  # It is None when the shell has closed it.
     if isinstance(sys.stdout, io.TextIOWrapper):  # The same bytes under any locale, for any file name.
@@ -52,6 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"tcoh: {error}", file=sys.stderr)
         return 1
+    except Stopped:
+        print("tcoh: stopped by SIGTERM. Repeat the command to resume.", file=sys.stderr)
+        return 143
     except KeyboardInterrupt:
         print("tcoh: interrupted", file=sys.stderr)
         return 130

@@ -5,14 +5,17 @@ Pre-trains the config's HTM, and draws its filter bank, one node's groups and so
 
 from collections.abc import Sequence
 
-from tcoh.cli.arguments import parse_experiment_flags
+from absl import flags
+
+from tcoh.cli.arguments import parse_experiment_flags, user_path
 from tcoh.storage import check_writable, write_atomically
 
 
 def main(arguments: Sequence[str]) -> None:
-    experiment, out, data_dir = parse_experiment_flags(
-        __doc__, arguments, "out", "The folder for the pictures."
-    )
+    given = flags.FlagValues()
+    flags.DEFINE_string("out", None, "The folder for the pictures.", flag_values=given)
+    experiment, data_dir = parse_experiment_flags(given, __doc__, arguments, "out")
+    out = user_path(given.out)
     from tcoh.experiments.pictures import draw_pictures
 
     check_writable(out / "filters.png")

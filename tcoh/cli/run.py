@@ -1,23 +1,49 @@
 """tcoh run --config=NAME_OR_FILE --workdir=DIR [--data_dir=DIR] [--config.KEY=VALUE ...]
 
-Runs an experiment, or resumes it. --config.KEY=VALUE overrides one setting, as in --config.runs=3 or
---config.strategies=supt,sst_a.
+Runs an experiment on all devices, or resumes it. --config.KEY=VALUE overrides one setting, as in
+--config.runs=3 or --config.strategies=supt,sst_a. --config.sweep.KEY=A,B,... tries several values.
 """
 
+import re
 from collections.abc import Sequence
 
+from absl import flags
 from tqdm import tqdm
 
-from tcoh.cli.arguments import parse_experiment_flags
+from tcoh.cli.arguments import parse_experiment_flags, path_or_url, require
+from tcoh.errors import InputError
 
 
 def main(arguments: Sequence[str]) -> None:
-    experiment, workdir, data_dir = parse_experiment_flags(
-        __doc__, arguments, "workdir", "The folder for the results."
+    given = flags.FlagValues()
+    flags.DEFINE_string(
+        "workdir", None, "The folder for the results, or gs://BUCKET/NAME.", flag_values=given
     )
-    from tcoh.experiments.job import run_job
+    flags.DEFINE_bool(
+        "distributed", False, "Join the other tasks of a Slurm job or TPU pod.", flag_values=given
+    )
+    flags.DEFINE_string(
+        "coordinator", None, "Join other hosts by hand: process 0's HOST:PORT.", flag_values=given
+    )
+    flags.DEFINE_integer("processes", None, "The number of processes.", lower_bound=1, flag_values=given)
+    flags.DEFINE_integer("process", None, "This one's number, from 0.", lower_bound=0, flag_values=given)
+    experiment, data_dir = parse_experiment_flags(given, __doc__, arguments, "workdir")
+    workdir, by_hand = path_or_url(given.workdir), _names_hosts(given)
 
-    with tqdm(unit="run", leave=False, delay=1e-9, mininterval=0, miniters=0, smoothing=0) as bar:
+    from tcoh.experiments.job import run_job
+    from tcoh.scale import devices, hosts
+
+    if by_hand or given.distributed:
+        hosts.join(given.coordinator, given.processes, given.process)
+    elif experiment.config.experiment == "incremental":
+        devices.split_cpu(
+            len(experiment.points()) * max(each.runs for each in experiment.resolved().values())
+        )
+
+    quiet = not hosts.is_writer()
+    with tqdm(
+        unit="run", leave=False, delay=1e-9, mininterval=0, miniters=0, smoothing=0, disable=quiet
+    ) as bar:
 
         def show(activity: str, done: int, total: int) -> None:
             bar.total = total
@@ -25,4 +51,20 @@ def main(arguments: Sequence[str]) -> None:
             bar.update(done - bar.n)
 
         summary = run_job(experiment, workdir, data_dir, show)
-    print(f"{summary}\nPlot: {workdir / 'curves.png'}\nCurves: {workdir / 'curves.csv'}")
+    if not quiet:
+        print(f"{summary}\nPlot: {workdir}/curves.png\nCurves: {workdir}/curves.csv")
+
+
+def _names_hosts(given: flags.FlagValues) -> bool:
+    """Whether the hosts are given by hand. A mistake in them would otherwise show only as a long wait."""
+    if (given.coordinator, given.processes, given.process) == (None, None, None):
+        return False
+    require(given, "coordinator", "processes")
+    if (
+        not (address := re.fullmatch(r".+:([0-9]{1,5})", given.coordinator))
+        or not 0 < int(address[1]) < 2**16
+    ):
+        raise InputError(f"--coordinator must be HOST:PORT, not {given.coordinator!r}")
+    if given.process is None or given.process >= given.processes:
+        raise InputError(f"--process must be from 0 to {given.processes - 1}")
+    return True

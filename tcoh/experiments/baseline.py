@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments.protocol import Part, Tables, balanced_rows
+from tcoh.experiments.protocol import Part, Run, Tables, balanced_rows
 from tcoh.learners.base import map_frames, take_frames
 from tcoh.learners.hsr import hsr
 from tcoh.learners.htm_pretraining import pretrain_htm
@@ -75,21 +75,21 @@ class Baseline:
         if stills.train.images.shape[3] > 1 and any(each.model == "htm" for each in find_methods(config)):
             raise InputError("HTM takes one grey camera. For these images, use the model lenet7.")
 
-    def run(self, method: Method, runs: Sequence[int], part: Part | None = None) -> Tables:
+    def run(self, method: Method, runs: Sequence[Run], part: Part | None = None) -> list[Tables]:
         """Trains once for each run, and scores each round of the cross-validation."""
-        curves = []
-        for run in runs:
-            rng = np.random.default_rng([self._config.seed, run])
-            jitter_key, model_key = jax.random.split(jax.random.key(rng.integers(2**31)))
-            train = self._train_htm if method.model == "htm" else self._train_lenet
-            guesses = train(model_key, *self._training_set(rng, jitter_key))
-            rounds = stop_early(np.asarray(guesses) == self._stills.test.labels, rng)
-            names = {"run": run, "batch": self._settings.patterns}
-            curves += [
-                {**names, "test_set": f"fold{fold}", "accuracy": accuracy, "checkpoint": checkpoint + 1}
-                for fold, (checkpoint, accuracy) in enumerate(rounds, start=1)
-            ]
-        return {"curves": curves}
+        return [{"curves": self._folds(method, run.number)} for run in runs]
+
+    def _folds(self, method: Method, run: int) -> list[dict[str, Any]]:
+        rng = np.random.default_rng([self._config.seed, run])
+        jitter_key, model_key = jax.random.split(jax.random.key(rng.integers(2**31)))
+        train = self._train_htm if method.model == "htm" else self._train_lenet
+        guesses = train(model_key, *self._training_set(rng, jitter_key))
+        rounds = stop_early(np.asarray(guesses) == self._stills.test.labels, rng)
+        names = {"run": run, "batch": self._settings.patterns}
+        return [
+            {**names, "test_set": f"fold{fold}", "accuracy": accuracy, "checkpoint": checkpoint + 1}
+            for fold, (checkpoint, accuracy) in enumerate(rounds, start=1)
+        ]
 
     def _training_set(self, rng: np.random.Generator, key: PRNGKeyArray) -> tuple[Array, Array]:
         """The clips of jittered versions, followed by the patterns."""

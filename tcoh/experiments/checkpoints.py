@@ -11,6 +11,7 @@ from flax import serialization
 
 from tcoh.errors import InputError
 from tcoh.experiments.protocol import Tables
+from tcoh.scale import hosts
 from tcoh.storage import write_atomically
 
 FORMAT_VERSION = 1
@@ -28,15 +29,16 @@ def save(path: Path, state: object, tables: Tables) -> None:
 
 def restore(path: Path, fresh: State) -> tuple[State, Tables]:
     """The saved state and tables or, with no checkpoint, `fresh` and no rows."""
-    if not path.exists():
+    packed = hosts.on_writer(lambda: path.read_bytes() if path.exists() else None)
+    if packed is None:
         return fresh, collections.defaultdict(list)
     try:
-        wrapped = serialization.msgpack_restore(path.read_bytes())
+        wrapped = serialization.msgpack_restore(packed)
         if wrapped["format"] <= FORMAT_VERSION:
             if zlib.crc32(wrapped["content"]) != wrapped["crc32"]:
                 raise ValueError("wrong checksum")
             saved = serialization.from_bytes({"state": fresh, "tables": ""}, wrapped["content"])
-            return jax.device_put(saved["state"]), collections.defaultdict(list, json.loads(saved["tables"]))
+            return saved["state"], collections.defaultdict(list, json.loads(saved["tables"]))
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
     raise InputError(f"{path} has format {wrapped['format']}, which needs a newer tcoh")

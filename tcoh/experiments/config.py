@@ -1,6 +1,7 @@
 """Reads config files and applies overrides. A mistyped key or a value out of range is an error."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,26 +11,36 @@ import yaml
 from ml_collections import ConfigDict
 
 from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments.settings import RANGES, defaults
+from tcoh.experiments.settings import RANGES, SWEEPABLE, defaults
 
 _PACKAGE = Path(__file__).parents[1]
+_MOST_POINTS = 1000
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "a name"}
 
 
 class Experiment(NamedTuple):
-    """A config, and any named cases that each change some of its dotted keys."""
+    """A config, any named cases that each change some of its dotted keys, and any swept keys' values."""
 
     config: ConfigDict
     cases: dict[str, dict[str, Any]]
+    sweep: dict[str, tuple[float, ...]]
 
     def resolved(self) -> dict[str, ConfigDict]:
         """The whole config of each case. With no cases there is one, whose name is empty."""
         return {name: with_overrides(self.config, each) for name, each in (self.cases or {"": {}}).items()}
 
+    def points(self) -> dict[str, dict[str, float]]:
+        """Each combination of the swept values, by name. With no sweep there is one, which is empty."""
+        points = [
+            dict(zip(self.sweep, each, strict=True)) for each in itertools.product(*self.sweep.values())
+        ]
+        return {" ".join(f"{key}={value}" for key, value in point.items()): point for point in points}
+
     def to_dict(self) -> dict[str, Any]:
         """What `parse_experiment` reads."""
-        return {**self.config.to_dict(), **({"cases": self.cases} if self.cases else {})}
+        extras = {"cases": self.cases, "sweep": self.sweep}
+        return self.config.to_dict() | {name: each for name, each in extras.items() if each}
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -41,7 +52,7 @@ def shipped_configs() -> dict[str, Path]:
 def load_experiment(name_or_file: str, overrides: Mapping[str, Any] | None = None) -> Experiment:
     """Resolves a shipped config or a YAML file. Overrides have dotted keys, and values as text or typed.
 
-    An override holds in every case. The override `cases` picks cases by name.
+    An override holds in every case. The override `cases` picks cases by name, and `sweep.KEY` sweeps a key.
     """
     shipped = shipped_configs()
     path = shipped.get(name_or_file, Path(name_or_file))
@@ -50,7 +61,7 @@ def load_experiment(name_or_file: str, overrides: Mapping[str, Any] | None = Non
     try:
         with path.open("rb") as file:
             written = yaml.safe_load(file)
-        config, cases = parse_experiment(written)
+        config, cases, sweep = parse_experiment(written)
     except (yaml.YAMLError, InputError) as error:
         raise InputError(f"{path}: {error}") from error
     overrides = dict(overrides or {})
@@ -59,22 +70,29 @@ def load_experiment(name_or_file: str, overrides: Mapping[str, Any] | None = Non
         if name not in cases:
             raise unknown_choice("case", name, cases)
     cases = {name: {k: v for k, v in cases[name].items() if k not in overrides} for name in chosen}
-    return Experiment(with_overrides(config, overrides), cases)
+    sweep = {key: values for key, values in sweep.items() if key not in overrides}
+    for key in [key for key in overrides if key.startswith("sweep.")]:
+        sweep[key.removeprefix("sweep.")] = overrides.pop(key)
+    config = with_overrides(config, overrides)
+    return Experiment(config, cases, _checked_sweep(config, sweep))
 
 
 def parse_experiment(written: Any) -> Experiment:
     """Checks the content of a config file. Keys that it leaves out take their defaults."""
     if not isinstance(written, dict):
         raise InputError("expected lines of the form `key: value`")
-    config = with_overrides(defaults(), {key: value for key, value in written.items() if key != "cases"})
-    cases = written.get("cases") or {}
+    written = dict(written)
+    cases, sweep = written.pop("cases", None) or {}, written.pop("sweep", None) or {}
+    config = with_overrides(defaults(), written)
+    if not isinstance(sweep, dict):
+        raise InputError("under `sweep`, expected lines of the form `key: [value, value]`")
     if not isinstance(cases, dict) or not all(isinstance(each or {}, dict) for each in cases.values()):
         raise InputError("under `cases`, expected lines of the form `name: {key: value}`")
     checked = {}
     for name, changes in cases.items():
         values = flatten(with_overrides(config, changes or {}).to_dict())
         checked[str(name)] = {key: values[key] for key in flatten(changes or {})}
-    return Experiment(config, checked)
+    return Experiment(config, checked, _checked_sweep(config, flatten(sweep)))
 
 
 def with_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
@@ -99,6 +117,18 @@ def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
                 yield f"{prefix}{key}", value
 
     return dict(leaves("", nested))
+
+
+def _checked_sweep(config: ConfigDict, sweep: Mapping[str, Any]) -> dict[str, tuple[float, ...]]:
+    if sweep and config.experiment != "incremental":
+        raise InputError(f"the experiment {config.experiment} has no sweep. Use `cases` instead.")
+    for key in sweep:
+        if key not in SWEEPABLE:
+            raise InputError(f"{unknown_choice('key to sweep', key, SWEEPABLE)}. `cases` can vary any key.")
+    checked = {key: _checked(key, sweep[key], (1.0,)) for key in sorted(sweep)}
+    if (points := math.prod(map(len, checked.values()))) > _MOST_POINTS:
+        raise InputError(f"the sweep has {points:,} points, and the limit is {_MOST_POINTS:,}")
+    return checked
 
 
 def _checked(key: str, value: Any, default: Any) -> Any:

@@ -11,14 +11,14 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from tcoh.data.benchmark import Benchmark
-from tcoh.experiments import streams
 from tcoh.experiments.hard_streams import Scenario, StreamSettings
-from tcoh.experiments.protocol import Part, Tables
+from tcoh.experiments.protocol import Part, Run, Tables
 from tcoh.experiments.scoring import Scores, score
-from tcoh.experiments.starts import PEERS, Method, Start, Starts
+from tcoh.experiments.starts import NETWORKS, PEERS, Method, Start, Starts, section
 from tcoh.guard import VERDICTS, Guard
 from tcoh.learners.base import Features, State, take_frames
-from tcoh.strategies.registry import needs
+from tcoh.scale import devices
+from tcoh.strategies.registry import STRATEGIES, find_strategy, needs
 from tcoh.tuning import BatchLog, tune
 
 
@@ -33,44 +33,57 @@ class Incremental:
         self._prepared = functools.lru_cache(1)(self._prepare)
         self._compiled = functools.lru_cache(1)(self._compile)
 
-    def run(self, method: Method, runs: Sequence[int], part: Part | None = None) -> Tables:
-        """Runs one method for the given run numbers in one compiled call. Scores and logs every batch."""
-        start, features, first = self._prepared(_kind(method))
-        flows = streams.stack([self.scenario.flows(run) for run in runs])
-        labels = flows.labels if "labels" in needs(method.strategy) else None
-        later, logs = jax.device_get(self._compiled(method)(start.state, features, flows.frames, labels))
-        curves = [
-            {"test_set": test_set, "run": run, "batch": column + 2}
-            | (_row(later[test_set], (row, column), 6) if column >= 0 else _row(first[test_set], (), 6))
-            for test_set in self.scenario.tests
-            for row, run in enumerate(runs)
-            for column in range(-1, logs.used.shape[1])
+    def run(self, method: Method, runs: Sequence[Run], part: Part | None = None) -> list[Tables]:
+        """Makes one compiled call for all the runs, shared among the devices. Scores and logs every batch."""
+        _, shared, first = self._prepared(_kind(method))
+        flows = [self.scenario.flows(run.number) for run in runs]
+        labelled = "labels" in needs(method.strategy)
+        items = [
+            (flow.frames, flow.labels if labelled else None, jax.tree.map(np.float32, dict(run.swept)))
+            for flow, run in zip(flows, runs, strict=True)
         ]
-        batches = [
-            {"run": runs[row], "batch": column + 2, **_logged(logs, (row, column), method.guarded)}
-            for row, column in np.ndindex(logs.used.shape)
-        ]
-        return {"curves": curves, "batches": batches}
+        later, logs = self._compiled(method)(shared, jax.tree.map(lambda *parts: np.stack(parts), *items))
+        batches = range(logs.used.shape[1])
 
-    def _prepare(self, kind: str) -> tuple[Start, Features, dict[str, Scores]]:
+        def tables(row: int, run: int) -> Tables:
+            curves = [
+                {"test_set": test_set, "run": run, "batch": batch, **scores}
+                for test_set in self.scenario.tests
+                for batch, scores in enumerate(
+                    [_row(first[test_set], (), 6), *(_row(later[test_set], (row, k), 6) for k in batches)], 1
+                )
+            ]
+            logged = [
+                {"run": run, "batch": k + 2, **_logged(logs, (row, k), method.guarded)} for k in batches
+            ]
+            return {"curves": curves, "batches": logged}
+
+        return [tables(row, run.number) for row, run in enumerate(runs)]
+
+    def _prepare(self, kind: str) -> tuple[Start, tuple[State, Features], dict[str, Scores]]:
         start = self._starts.build(kind)
-        features = jax.jit(start.learner.encode)(start.state, self.scenario.images)
-        return start, features, jax.jit(functools.partial(self._score, start))(start.state, features)
+        features = devices.spread(start.learner.encode)(start.state, self.scenario.images)
+        first = jax.jit(functools.partial(self._score, start))(start.state, features)
+        return start, devices.replicate((start.state, features)), jax.device_get(first)
 
     def _compile(self, method: Method) -> Callable[..., tuple[dict[str, Scores], BatchLog]]:
-        start, limits = self._prepared(_kind(method))[0], self._config.guard
-        learner = (
-            start.with_labels if start.with_labels and "labels" in needs(method.strategy) else start.learner
-        )
-        probes, probe_labels = self.scenario.labelled
+        kind, limits = _kind(method), self._config.guard
+        start, (probes, probe_labels) = self._prepared(kind)[0], self.scenario.labelled
 
-        def run(state: State, features: Features, frames: Array, labels: Array | None) -> Any:
+        def run(shared: tuple[State, Features], item: tuple[Array, Array | None, dict[str, Array]]) -> Any:
+            (state, features), (frames, labels, swept) = shared, item
+            learner, strategy = start.learner, method.strategy
+            if kind in NETWORKS:
+                learner = self._starts.network(kind, swept, labelled=labels is not None).learner
+            if method.name in STRATEGIES:
+                strategy = find_strategy(method.name, section(self._config, swept, "strategy"))
+
             def probe(state: State) -> tuple[Array, Array]:
-                return start.learner.predict(state, take_frames(features, probes)), jnp.asarray(probe_labels)
+                return learner.predict(state, take_frames(features, probes)), jnp.asarray(probe_labels)
 
             tuned = tune(
                 learner._replace(encode=lambda _, rows: take_frames(features, rows)),
-                method.strategy,
+                strategy,
                 state,
                 frames,
                 labels=labels,
@@ -79,7 +92,7 @@ class Incremental:
             )
             return tuned.scores, tuned.log
 
-        return jax.jit(jax.vmap(run, in_axes=(None, None, 0, 0)))
+        return devices.spread(devices.for_each(run))
 
     def _score(self, start: Start, state: State, features: Features) -> dict[str, Scores]:
         def predict(rows: Array) -> Array:

@@ -1,9 +1,11 @@
 """Runs a config to the end in a workdir, skipping the parts that are already there."""
 
 import collections
+import contextlib
 import functools
 import gc
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,15 +14,15 @@ from ml_collections import ConfigDict
 
 from tcoh.data.benchmark import Benchmark
 from tcoh.data.stills import Stills
-from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments import baseline, datasets, semi_supervised, starts
-from tcoh.experiments import workdir as folder
+from tcoh.errors import InputError, Stopped, unknown_choice
+from tcoh.experiments import baseline, datasets, semi_supervised, starts, workdir
 from tcoh.experiments.config import Experiment
 from tcoh.experiments.hard_streams import StreamSettings
 from tcoh.experiments.incremental import Incremental
-from tcoh.experiments.protocol import Part, Protocol, Tables
-from tcoh.report.render import write_report
-from tcoh.report.results import read_results, write_tables
+from tcoh.experiments.protocol import Part, Protocol, Run, Tables
+from tcoh.scale import hosts
+from tcoh.scale.buckets import Folder
+from tcoh.scale.stopping import deferred_sigterm
 
 Progress = Callable[[str, int, int], None]  # What is being done, runs finished, runs in all.
 
@@ -46,72 +48,122 @@ def find_methods(config: ConfigDict) -> Sequence[Any]:
     return KINDS[config.experiment].find_methods(config)
 
 
-def run_job(experiment: Experiment, workdir: Path, data_dir: Path | None, progress: Progress) -> str:
-    """Writes the curves, logs, summary and plot, and returns the summary."""
-    cases = experiment.resolved()
+def run_job(experiment: Experiment, location: Path | str, data_dir: Path | None, progress: Progress) -> str:
+    """Writes the curves, logs, summary and plot to a folder or a bucket's URL, and returns the summary."""
+    cases, points = experiment.resolved(), experiment.points()
     if any(config.experiment != experiment.config.experiment for config in cases.values()):
         raise InputError("a case cannot change the key experiment")
     methods = {case: find_methods(config) for case, config in cases.items()}
-    folder.check_config(workdir, experiment)
-    total, done = sum(config.runs * len(methods[case]) for case, config in cases.items()), 0
-    progress("loading data", done, total)
-    data = _load_data(cases, data_dir)
-    protocols = {
-        case: KINDS[config.experiment].protocol(config, data[case]) for case, config in cases.items()
-    }
-    records = [
-        {"description": each.description, "fingerprint": each.fingerprint(), **each.provenance}
-        for each in {id(each): each for each in data.values()}.values()
-    ]
+    total = len(points) * sum(config.runs * len(methods[case]) for case, config in cases.items())
 
-    with folder.claim(workdir, experiment, records):
-        tables: Tables = collections.defaultdict(list)
+    with Folder(location) as folder, contextlib.ExitStack() as held:
+        hosts.on_writer(workdir.fetch_and_check, folder, experiment)
+        progress("loading data", 0, total)
+        data, records = _load_data(experiment, data_dir)
+        protocols = {case: KINDS[each.experiment].protocol(each, data[case]) for case, each in cases.items()}
+        hosts.on_writer(lambda: held.enter_context(workdir.claim(folder, experiment, records)))
+        job = _Job(folder, points, held.enter_context(deferred_sigterm()), progress, total)
         for case_number, (case, config) in enumerate(cases.items()):
             for number, method in enumerate(methods[case]):
-                for runs in _chunks(config):
-                    name = f"{case_number}-{number}-{runs.start}-{runs.stop}"
-                    if (part := folder.load_part(workdir, name)) is None:
-                        report = functools.partial(_report, progress, case, method, done, total)
-                        report("")
-                        label = f"{case_number}-{method.name}-run{runs.start}"
-                        part = protocols[case].run(
-                            method, runs, Part(*folder.scratch(workdir, label), report)
-                        )
-                        folder.save_part(workdir, name, part)
-                    names = {"model": method.model, "strategy": method.name, "case": case}
-                    for table, rows in part.items():
-                        tables[table] += [{**names, **row} for row in rows]
-                    done += len(runs)
+                job.run_method(protocols[case], config, method, case, (case_number, number))
             del protocols[case]  # Its frames and compiled runs would otherwise pile up from case to case.
             jax.clear_caches()
             gc.collect()
-        progress("done", done, total)
-        write_tables(workdir, tables)
-        return write_report(read_results([workdir]), workdir)
+        progress("done", total, total)
+        return hosts.on_writer(workdir.finish, folder, job.tables)
 
 
-def _report(progress: Progress, case: str, method: Any, done: int, total: int, detail: str) -> None:
-    progress(f"{case} {method.model}/{method.name} {detail}".strip(), done, total)
+class _Job:
+    """Gathers the results of each run, from its saved part or by running it."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        points: dict[str, dict[str, float]],
+        stopping: Callable[[], bool],
+        progress: Progress,
+        total: int,
+    ) -> None:
+        self._folder, self._points, self._stopping = folder, points, stopping
+        self._progress, self._done, self._total = progress, 0, total
+        self.tables: Tables = collections.defaultdict(list)
+
+    def run_method(
+        self, protocol: Protocol, config: ConfigDict, method: Any, case: str, place: tuple[int, int]
+    ) -> None:
+        """Every run at every point of the sweep. `place` holds the numbers of the case and the method."""
+        runs, cases = {}, {}
+        for point_number, (point, swept) in enumerate(self._points.items()):
+            for number in range(config.runs):
+                name = "-".join(map(str, (*place, point_number, number)))
+                runs[name], cases[name] = Run(number, swept), f"{case} {point}".strip()
+        parts = hosts.on_writer(workdir.load_parts, self._folder, list(runs))
+        self._done += len(parts)
+
+        def attempt(names: list[str]) -> dict[str, Tables]:
+            report = functools.partial(self._report, f"{case} {method.model}/{method.name}")
+            report("")
+            if self._stopping():
+                raise Stopped
+            label = f"{place[0]}-{method.name}-run{runs[names[0]].number}"
+            part = Part(*workdir.scratch(self._folder, label), report, self._stopping, self._folder.push)
+            return dict(zip(names, protocol.run(method, [runs[name] for name in names], part), strict=True))
+
+        for finished in _in_chunks(attempt, [name for name in runs if name not in parts], config):
+            hosts.on_writer(workdir.save_parts, self._folder, finished)
+            parts |= finished
+            self._done += len(finished)
+        for name, case in cases.items():
+            names = {"model": method.model, "strategy": method.name, "case": case}
+            for table, rows in parts[name].items():
+                self.tables[table] += [{**names, **row} for row in rows]
+
+    def _report(self, activity: str, detail: str) -> None:
+        self._progress(f"{activity} {detail}".strip(), self._done, self._total)
 
 
-def _load_data(cases: dict[str, ConfigDict], data_dir: Path | None) -> dict[str, Benchmark | Stills]:
-    """Each case's data. Cases that need the same share it."""
+def _in_chunks(attempt: Callable[[list[str]], Any], names: list[str], config: ConfigDict) -> Iterator[Any]:
+    """Each device takes `chunk` runs at a time, or else one on a CPU and all that fit on an accelerator."""
+    devices, each = 1, 1
+    if config.experiment == "incremental":
+        devices = jax.device_count()
+        each = config.chunk or (1 if jax.default_backend() == "cpu" else -(-len(names) // devices))
+    while names:
+        try:
+            finished = attempt(names[: each * devices])
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            if each == 1:
+                raise InputError(f"one run does not fit in a device's memory: {error}") from error
+            each = -(-each // 2)
+        else:
+            names = names[each * devices :]
+            yield finished
+
+
+def _load_data(
+    experiment: Experiment, data_dir: Path | None
+) -> tuple[dict[str, Benchmark | Stills], list[dict[str, Any]]]:
+    """Each case's data, and a record of each distinct data set. Every host loads its own copy."""
     loaded: dict[tuple[str, bool], Benchmark | Stills] = {}
-    data = {}
-    for case, config in cases.items():
-        key = (config.data.to_json(), StreamSettings(**config.stream).departs)
-        if key not in loaded:
-            loaded[key] = (
-                datasets.load_benchmark(config.data, data_dir, every_frame=key[1])
-                if config.experiment == "incremental"
-                else datasets.load_stills(config.data, data_dir)
-            )
-        data[case] = loaded[key]
-    return data
+    data, records = {}, []
 
+    def load() -> str:
+        for case, config in experiment.resolved().items():
+            key = (config.data.to_json(), StreamSettings(**config.stream).departs)
+            if key not in loaded:
+                loaded[key] = new = (
+                    datasets.load_benchmark(config.data, data_dir, every_frame=key[1])
+                    if config.experiment == "incremental"
+                    else datasets.load_stills(config.data, data_dir)
+                )
+                records.append(
+                    {"description": new.description, "fingerprint": new.fingerprint(), **new.provenance}
+                )
+            data[case] = loaded[key]
+        return json.dumps([experiment.to_dict(), [each["fingerprint"] for each in records]], sort_keys=True)
 
-def _chunks(config: ConfigDict) -> list[range]:
-    """The runs that share a compiled call: all of them on an accelerator, one on a CPU, unless set."""
-    size = config.chunk or (1 if jax.default_backend() == "cpu" else config.runs)
-    size = size if config.experiment == "incremental" else 1
-    return [range(first, min(first + size, config.runs)) for first in range(0, config.runs, size)]
+    if len(set(hosts.on_each(load))) > 1:
+        raise InputError("the processes differ in their config or their data")
+    return data, records

@@ -1,7 +1,7 @@
 """What every kind of experiment offers the job that runs it."""
 
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,19 +14,36 @@ from tcoh.errors import InputError
 Tables = dict[str, list[dict[str, Any]]]  # JSON-ready rows for `curves`, and for any other table.
 
 
+class Run(NamedTuple):
+    """A run's number, and the values of any swept keys."""
+
+    number: int
+    swept: Mapping[str, float] = {}
+
+
 class Part(NamedTuple):
-    """Where a long part of a job keeps its checkpoint and TensorBoard logs, and how it shows its progress."""
+    """What a long run needs from its job.
+
+    Attributes:
+        checkpoint: The file from which it resumes.
+        logs: The folder for TensorBoard.
+        report: Shows its progress.
+        stopping: Whether it should save and raise `Stopped`.
+        saved: To be called by the writer after each checkpoint.
+    """
 
     checkpoint: Path
     logs: Path
-    report: Callable[[str], None]
+    report: Callable[[str], None] = lambda _: None
+    stopping: Callable[[], bool] = lambda: False
+    saved: Callable[[], None] = lambda: None
 
 
 class Protocol(typing.Protocol):
     """One case of an experiment, built from its config and data. Building it refuses bad settings."""
 
-    def run(self, method: Any, runs: Sequence[int], part: Part) -> Tables:
-        """The results of one method, which has a `model` and a `name`, for the given run numbers."""
+    def run(self, method: Any, runs: Sequence[Run], part: Part) -> list[Tables]:
+        """Each run's results for one method, which has a `model` and a `name`."""
 
 
 def balanced_rows(stills: Stills, each: int, rng: np.random.Generator, key: str) -> Int[np.ndarray, " image"]:

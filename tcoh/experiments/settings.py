@@ -60,6 +60,15 @@ RANGES = {
     "level3_coincidences": (2, 10_000),
     "winners": (1, 128),
 }
+# They change neither a shape nor the start, so one compiled program serves all their values.
+SWEEPABLE = (
+    *(f"strategy.{key}" for key in ("self_confidence", "label_weight", "stay", "floor")),
+    *(f"strategy.{key}" for key in ("familiar", "agreement", "coherence")),
+    "hsr.step",
+    "hsr.knee",
+    "lenet_tuning.learning_rate",
+    "backprop.learning_rate",
+)
 
 
 def defaults() -> ConfigDict:

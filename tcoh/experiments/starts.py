@@ -1,7 +1,7 @@
 """The methods that a config names, and the models that they start from."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -27,7 +27,8 @@ from tcoh.models.htm import HTM, Variables
 from tcoh.models.lenet import LeNet7
 from tcoh.strategies.registry import STRATEGIES, Strategy, find_strategy, needs
 
-MODELS = ("htm", "lenet7", "cnn", "memory", "htm_memory", "cnn_memory")
+NETWORKS = ("htm", "lenet7", "cnn")
+MODELS = (*NETWORKS, "memory", "htm_memory", "cnn_memory")
 PEERS: dict[str, Callable[..., tuple[Learner, State]]] = {
     "tent": peers.tent,
     "mean_teacher": peers.mean_teacher,
@@ -47,12 +48,11 @@ class Method(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A model after the labelled batch. It may have its own probe, and another learner for labels."""
+    """A model after the labelled batch. It may have its own probe."""
 
     learner: Learner
     state: State
     probe: Callable[[State], Probes] | None = None
-    with_labels: Learner | None = None
 
 
 def find_methods(config: ConfigDict) -> list[Method]:
@@ -92,16 +92,8 @@ class Starts:
         if kind in PEERS:
             key, labelled = jax.random.fold_in(self._key, 1), map(jnp.asarray, (self._images, self._labels))
             return Start(*PEERS[kind](*self._cnn, key, *labelled, **config[kind]))
-        if kind == "htm":
-            model, variables = self._htm
-            boosted = {**config.hsr, "step": min(config.hsr.step * config.supervised_boost, 1)}
-            return Start(hsr(model, **config.hsr), variables, with_labels=hsr(model, **boosted))
-        if kind == "lenet7":
-            return Start(
-                *lenet_learner(*self._lenet, jax.random.fold_in(self._key, 1), **config.lenet_tuning)
-            )
-        if kind == "cnn":
-            return Start(*backprop(*self._cnn, optax.sgd(config.backprop.learning_rate, momentum=0.9)))
+        if kind in NETWORKS:
+            return self.network(kind, {}, labelled=False)
         encode: Callable[..., Any] = gradient_histograms
         if kind != "memory":
             network, variables = self._htm if kind == "htm_memory" else self._cnn
@@ -111,6 +103,19 @@ class Starts:
             self._images, self._labels, encode=encode, classes=self._classes, settings=settings
         )
         return Start(*fitted, functools.partial(probe_memory, settings=settings))
+
+    def network(self, kind: str, swept: Mapping[str, Any], *, labelled: bool) -> Start:
+        """The start of a network, with the learner for a point of a sweep, whose values may be traced."""
+        settings = functools.partial(section, self._config, swept)
+        if kind == "htm":
+            (model, variables), chosen = self._htm, settings("hsr")
+            if labelled:
+                chosen["step"] = jnp.minimum(chosen["step"] * self._config.supervised_boost, 1)
+            return Start(hsr(model, **chosen), variables)
+        if kind == "lenet7":
+            key = jax.random.fold_in(self._key, 1)
+            return Start(*lenet_learner(*self._lenet, key, **settings("lenet_tuning")))
+        return Start(*backprop(*self._cnn, optax.sgd(**settings("backprop"), momentum=0.9)))
 
     @functools.cached_property
     def _htm(self) -> tuple[HTM, Variables]:
@@ -127,6 +132,11 @@ class Starts:
         model = SmallCNN(self._classes, **self._config.cnn)
         images, labels = jnp.asarray(self._images), jnp.asarray(self._labels)
         return model, train_cnn(model, self._key, images, labels, **self._config.cnn_training)
+
+
+def section(config: ConfigDict, swept: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The keys of one section of a config, with any swept values in their places."""
+    return {key: swept.get(f"{name}.{key}", value) for key, value in config[name].items()}
 
 
 def _own_outputs(outputs: Array) -> Array:

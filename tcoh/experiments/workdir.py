@@ -14,23 +14,32 @@ from filelock import FileLock, Timeout
 
 from tcoh.errors import InputError
 from tcoh.experiments.config import Experiment, flatten, parse_experiment
-from tcoh.report.results import FORMAT_VERSION, RECORD, read_record
+from tcoh.experiments.protocol import Tables
+from tcoh.report.render import write_report
+from tcoh.report.results import FORMAT_VERSION, RECORD, TABLES, read_record, read_results, write_tables
+from tcoh.scale.buckets import Folder
 from tcoh.storage import write_atomically
 
 _PACKAGES = ("tcoh", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
-_OUTPUTS: tuple[str, ...] = (
+_OUTPUTS = (
     "config.yaml",
-    "curves.csv",
-    "measures.csv",
-    "batches.csv",
+    *TABLES,
     "summary.md",
     "curves.png",
+    "memory.png",
     "parts",
+    "checkpoints",
+    "tensorboard",
 )
-_OUTPUTS += ("memory.csv", "memory.png", "checkpoints", "tensorboard")
 
 
-def check_config(workdir: Path, experiment: Experiment) -> None:
+def fetch_and_check(folder: Folder, experiment: Experiment) -> None:
+    """Brings any earlier work from a bucket, and refuses a folder that the job may not use."""
+    folder.pull(RECORD, *_OUTPUTS)
+    _check_config(folder.path, experiment)
+
+
+def _check_config(workdir: Path, experiment: Experiment) -> None:
     """Refuses a folder that holds another config's results, or files that the job would overwrite."""
     if workdir.exists() and not workdir.is_dir():
         raise InputError(f"--workdir={workdir} is a file, not a folder")
@@ -48,18 +57,19 @@ def check_config(workdir: Path, experiment: Experiment) -> None:
 
 
 @contextlib.contextmanager
-def claim(workdir: Path, experiment: Experiment, data: list[dict[str, Any]]) -> Iterator[None]:
+def claim(folder: Folder, experiment: Experiment, data: list[dict[str, Any]]) -> Iterator[None]:
     """Holds the folder for one job, and records the job unless it is a resumed one.
 
     `data` describes each benchmark that the job uses.
     """
+    workdir = folder.path
     workdir.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(FileLock(workdir / ".lock", blocking=False))
         except Timeout as error:
             raise InputError(f"another job is running in {workdir}") from error
-        check_config(workdir, experiment)
+        _check_config(workdir, experiment)
         record: dict[str, Any] = {
             "format": FORMAT_VERSION,
             "config": experiment.to_dict(),
@@ -77,28 +87,40 @@ def claim(workdir: Path, experiment: Experiment, data: list[dict[str, Any]]) -> 
             write_atomically(workdir / RECORD, json.dumps(record, indent=2) + "\n")
         write_atomically(workdir / "config.yaml", yaml.safe_dump(experiment.to_dict(), sort_keys=False))
         (workdir / "parts").mkdir(exist_ok=True)
+        folder.push()
         yield
 
 
-def load_part(workdir: Path, name: str) -> Any:
-    """A finished part of the job, or None."""
-    path = workdir / "parts" / f"{name}.json"
-    if not path.exists():
-        return None
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged. Delete it, and that part of the job will run again.") from error
+def load_parts(folder: Folder, names: list[str]) -> dict[str, Tables]:
+    """Those of the named runs that have finished."""
+    parts = {}
+    for name in names:
+        if (path := folder.path / "parts" / f"{name}.json").exists():
+            try:
+                parts[name] = json.loads(path.read_bytes())
+            except ValueError as error:
+                raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
+    return parts
 
 
-def save_part(workdir: Path, name: str, part: Any) -> None:
-    """Marks a part of the job as finished."""
-    write_atomically(workdir / "parts" / f"{name}.json", json.dumps(part))
+def save_parts(folder: Folder, parts: dict[str, Tables]) -> None:
+    """Marks runs as finished."""
+    for name, part in parts.items():
+        write_atomically(folder.path / "parts" / f"{name}.json", json.dumps(part))
+    folder.push()
 
 
-def scratch(workdir: Path, label: str) -> tuple[Path, Path]:
+def scratch(folder: Folder, label: str) -> tuple[Path, Path]:
     """The places of a training's checkpoint and of its TensorBoard logs."""
-    return workdir / "checkpoints" / f"{label}.msgpack", workdir / "tensorboard" / label
+    return folder.path / "checkpoints" / f"{label}.msgpack", folder.path / "tensorboard" / label
+
+
+def finish(folder: Folder, tables: Tables) -> str:
+    """Writes the tables, the summary and the plots, and returns the summary."""
+    write_tables(folder.path, tables)
+    summary = write_report(read_results([folder.path]), folder.path)
+    folder.push()
+    return summary
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
@@ -106,8 +128,9 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         f"{name}: {key}".removeprefix(": "): value
         for name, config in experiment.resolved().items()
         for key, value in flatten(config.to_dict()).items()
+        if key != "chunk"  # A job may resume on other hardware.
     }
-    return {"the list of cases": list(experiment.cases), **cases}
+    return {"the list of cases": list(experiment.cases), "the sweep": list(experiment.sweep.items()), **cases}
 
 
 def _environment() -> dict[str, Any]:
@@ -117,4 +140,5 @@ def _environment() -> dict[str, Any]:
         "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
         "system": f"{platform.system()} {platform.machine()}",
         "device": {"platform": device.platform, "kind": device.device_kind, "count": jax.device_count()},
+        "processes": jax.process_count(),
     }

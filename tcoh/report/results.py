@@ -13,6 +13,7 @@ from tcoh.storage import write_atomically
 
 FORMAT_VERSION = 1
 RECORD = "record.json"
+TABLES = ("curves.csv", "measures.csv", "batches.csv", "memory.csv")
 KEYS = ["model", "strategy", "test_set", "run", "batch"]
 _TEXT = dict.fromkeys(["model", "strategy", "test_set", "case", "guard", "matrix"], str)
 _OPTIONAL = {

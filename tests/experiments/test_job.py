@@ -1,18 +1,26 @@
 import dataclasses
 import json
+import os
 import shutil
+import signal
+import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
+from fsspec.implementations.memory import MemoryFileSystem
 
 from tcoh import InputError
+from tcoh.cli.main import main
+from tcoh.errors import Stopped
 from tcoh.experiments import datasets, job
 from tcoh.experiments.config import load_experiment
 from tcoh.experiments.hard_streams import Scenario, StreamSettings
 from tcoh.experiments.incremental import Incremental
+from tcoh.experiments.protocol import Run
 from tcoh.strategies.registry import STRATEGIES, needs
 
 SMALL = {
@@ -89,6 +97,84 @@ def test_runs_under_one_vmap_equal_runs_one_by_one(finished, tmp_path):
     )
 
 
+def test_sigterm_stops_a_job_in_a_bucket_which_resumes_with_another_chunk(finished, monkeypatch, capsys):
+    class Bucket(MemoryFileSystem):
+        _strip_protocol = classmethod(lambda _, path: "/" + path.removeprefix("gs://").strip("/"))
+
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "gs", Bucket)
+    handler = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(Stopped):
+        run("gs://lab/job", lambda _, done, __: done == 3 and os.kill(os.getpid(), signal.SIGTERM))
+    assert signal.getsignal(signal.SIGTERM) == handler
+    assert len(Bucket().ls("gs://lab/job/parts")) == 3
+    with pytest.raises(InputError, match=r"^gs://lab/job holds the results of another config"):
+        run("gs://lab/job", seed=1)
+    run("gs://lab/job", chunk=5)
+    assert Bucket().cat("gs://lab/job/curves.csv") == (finished / "curves.csv").read_bytes()
+    Bucket().rm("gs://lab/job/summary.md")
+    assert main(["report", "gs://lab/job/"]) == 0
+    assert Bucket().cat("gs://lab/job/summary.md") == (finished / "summary.md").read_bytes()
+    assert "Plot: gs://lab/job/curves.png" in capsys.readouterr().out
+
+
+def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(tmp_path, monkeypatch):
+    sizes, room = [], 3
+
+    def within_room(self, method, runs, part):
+        sizes.append(len(runs))
+        if len(runs) > room:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return [{"curves": [{"test_set": "t", "run": k, "batch": 1, "accuracy": k / 10}]} for k, _ in runs]
+
+    monkeypatch.setattr(Incremental, "run", within_room)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    run(tmp_path / "fits", runs=10, strategies="supt")
+    assert sizes == [10, 5, 3, 3, 3, 1]
+    assert list(pd.read_csv(tmp_path / "fits/curves.csv").accuracy) == [k / 10 for k in range(10)]
+    room = 0
+    with pytest.raises(InputError, match="one run does not fit"):
+        run(tmp_path / "never")
+
+
+@pytest.mark.parametrize(
+    ("strategy", "sweep"),
+    [
+        ("sst_a_delta", {"hsr.step": (0.001, 0.03), "strategy.self_confidence": (0.3, 0.8)}),
+        ("lenet7/suptr", {"lenet_tuning.learning_rate": (0.003,), "strategy.label_weight": (0.1, 1.0)}),
+        ("memory/sst_m", {"strategy.familiar": (0.5, 0.99)}),
+    ],
+)
+def test_a_sweep_equals_a_job_with_the_same_values(tmp_path, strategy, sweep):
+    run(tmp_path / "sweep", strategies=strategy, chunk=8, **{f"sweep.{k}": v for k, v in sweep.items()})
+    last = {key: values[-1] for key, values in sweep.items()}
+    run(tmp_path / "last", strategies=strategy, **last)
+    swept, alone = (pd.read_csv(tmp_path / name / "batches.csv") for name in ("sweep", "last"))
+    points = swept.groupby("case", sort=False)
+    assert len({tuple(rows.entropy + rows.undecided) for _, rows in points}) == np.prod(
+        [*map(len, sweep.values())]
+    )
+    same = points.get_group(" ".join(f"{key}={value}" for key, value in last.items()))
+    for column in ("entropy", "used", "undecided"):
+        np.testing.assert_allclose(same[column], alone[column], atol=0.011)
+    with pytest.raises(InputError, match="the sweep was"):
+        run(tmp_path / "sweep", strategies=strategy)
+
+
+@pytest.mark.parametrize("strategy", ["sst_a", "lenet7/sst_s", "memory/sst_m"])
+def test_nothing_is_compiled_from_batch_to_batch_or_from_run_to_run(small_toys, compilations, strategy):
+    counts = []
+    for batches in (1, 1, 4):  # The first pass fills the caches of small operations.
+        changes = {"strategies": strategy, "stream.unlabelled_batches": batches}
+        config = load_experiment("demo", SMALL | changes).config
+        protocol, (method,) = Incremental(config, small_toys), job.find_methods(config)
+        compilations.clear()
+        protocol.run(method, [Run(0, {"strategy.stay": 0.9})])
+        counts.append(len(compilations))
+        protocol.run(method, [Run(1, {"strategy.stay": 0.8})])
+        assert len(compilations) == counts[-1]
+    assert counts[1] == counts[2] > 0
+
+
 def test_a_workdir_of_something_else_is_refused_untouched(finished, tmp_path, monkeypatch, small_toys):
     before = (finished / "curves.csv").read_bytes()
     with pytest.raises(InputError, match="seed was 0, not 1"):
@@ -144,5 +230,5 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
     for method in job.find_methods(config):
         results = []
         for protocol.scenario.flows in flows:
-            results.append(protocol.run(method, [0]))
+            results.append(protocol.run(method, [Run(0)]))
         assert (results[0] == results[1]) == (method.name != "supt"), method

@@ -1,5 +1,7 @@
 import dataclasses
 import gzip
+import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from tcoh import InputError
 from tcoh.cli.main import main
 from tcoh.data import toys
 from tcoh.data.stills import Labelled, Stills
+from tcoh.errors import Stopped
 from tcoh.experiments import checkpoints, datasets
 from tcoh.experiments.config import load_experiment
 from tcoh.experiments.job import find_methods, run_job
-from tcoh.experiments.protocol import Part
+from tcoh.experiments.protocol import Part, Run
 from tcoh.experiments.semi_supervised import Order, SemiSupervised
 
 TINY = {
@@ -86,7 +89,7 @@ def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
     )
     states, protocol.split = [], lambda _: split
     for number, protocol._stills in enumerate((stills, other)):
-        protocol.run(method, [0], Part(path := tmp_path / f"{number}", tmp_path / "logs", lambda _: None))
+        protocol.run(method, [Run(0)], Part(path := tmp_path / f"{number}", tmp_path / "logs"))
         content = serialization.msgpack_restore(serialization.msgpack_restore(path.read_bytes())["content"])
         states.append(serialization.msgpack_serialize(content["state"]))
     assert states[0] == states[1]
@@ -111,13 +114,29 @@ def test_the_published_configs_take_real_steps(tmp_path, name, classes, labels, 
         "training.evaluations": 1,
     }
     config = load_experiment(name, few).config
-    part = Part(tmp_path / "checkpoint", tmp_path / "logs", lambda _: None)
-    tables = SemiSupervised(config, stills).run(find_methods(config)[0], [1], part)
+    part = Part(tmp_path / "checkpoint", tmp_path / "logs")
+    (tables,) = SemiSupervised(config, stills).run(find_methods(config)[0], [Run(1)], part)
     assert tables["curves"][0]["step"] == 3
     state = serialization.msgpack_restore(
         serialization.msgpack_restore(part.checkpoint.read_bytes())["content"]
     )["state"]
     assert 1 < state["carried"]["keys"].any(axis=1).sum() <= 6  # The classes that the three steps saw.
+
+
+def test_sigterm_saves_at_once_and_no_step_compiles(tmp_path, compilations):
+    def terminate(activity, *_):
+        if "step 20 " in activity:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    longer, steps = {"training.epochs": 1, "training.evaluations": 1}, []
+    run(tmp_path / "whole", **longer)
+    with pytest.raises(Stopped):
+        run(tmp_path / "resumed", terminate, **longer)
+    run(tmp_path / "resumed", lambda activity, *_: steps.append((activity, len(compilations))), **longer)
+    assert [activity.split()[2] for activity, _ in steps[2:-1]] == ["40", "60", "70"]
+    assert len({count for _, count in steps[2:-1]}) == 1
+    name = "checkpoints/0-ma_dnn-run0.msgpack"
+    assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "resumed" / name).read_bytes()
 
 
 def test_each_pass_deals_every_row_once():
