@@ -91,7 +91,8 @@ def test_a_training_stopped_on_two_hosts_resumes_on_three_devices_to_one_devices
     writer, other = start(TRAINING, "moved", processes=2)
     shown = b""
     while b"step 20 " not in shown:
-        assert (more := writer.stderr.read1()), shown
+        more = writer.stderr.read1()
+        assert more, shown
         shown += more
     other.send_signal(signal.SIGTERM)
     assert all("Repeat the command" in each for each in finish([writer, other], 143))

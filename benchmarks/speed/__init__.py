@@ -1,0 +1,1 @@
+"""The two sides of each case in benchmarks/run.py, and what they share."""

@@ -1,0 +1,122 @@
+"""LeNet7's tuning and MA-DNN's step in PyTorch, with channels last and fused optimisers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from speed.measuring import Job
+
+
+def lenet7(inputs: dict[str, Any], *, compiled: bool) -> Job:
+    """Five passes of SupTR over 1,000 frames, in minibatches of 50."""
+    given = inputs["lenet"]["params"]
+    c1, c3, c5, output = (_layer(**given[name]) for name in ("c1", "c3", "c5", "output"))
+    layers = nn.ModuleList([c1, c3, c5, output]).to(memory_format=torch.channels_last)
+    start = {name: each.clone() for name, each in layers.state_dict().items()}
+    images = torch.tensor(inputs["images"][inputs["flows"][0, 0]])[:, None]
+    labels = F.one_hot(torch.tensor(inputs["labels"][0, 0]).long(), output.out_features)
+
+    def forward(images: Tensor) -> Tensor:
+        maps = F.layer_norm(images, (1, 32, 32), eps=0.02**2)
+        maps = F.avg_pool2d(c3(F.avg_pool2d(c1(maps).relu_(), 2)).relu_(), 2)
+        return output(c5(maps.permute(0, 2, 3, 1).flatten(1)).relu_())
+
+    network = torch.compile(forward, dynamic=False) if compiled else forward
+
+    @torch.no_grad()
+    def predict() -> Tensor:
+        return torch.cat([network(some) for some in images.split(250)]).clamp(0, 1)
+
+    def run() -> np.ndarray:
+        layers.load_state_dict(start)
+        optimizer, before = torch.optim.Adam(layers.parameters(), 0.0002, fused=True), None
+        for _ in range(5):
+            outputs = predict()
+            before = outputs if before is None else before
+            desired = 2 / 3 * labels + torch.cat([outputs[:1], outputs[:-1]]) / 3
+            for first in range(steps := len(images) // 50):
+                optimizer.zero_grad()
+                errors = network(images[first::steps].contiguous()) - desired[first::steps]
+                (errors.square().sum(1).mean() / 2).backward()
+                optimizer.step()
+        return before
+
+    return Job(run, lambda before: (predict() - before).numpy())
+
+
+def madnn(inputs: dict[str, Any], *, compiled: bool) -> Job:
+    """One step of the full-width network on 100 colour images, in float32."""
+
+    def numbers(_: Any) -> np.ndarray:  # The two libraries draw other random numbers, so this draws none.
+        moved = _stepper(inputs, random=False, compiled=False)().detach().permute(2, 3, 1, 0).numpy()
+        return moved - inputs["convnet"]["params"]["_Layer_0"]["kernel"]
+
+    return Job(_stepper(inputs, random=True, compiled=compiled), numbers)
+
+
+def _stepper(inputs: dict[str, Any], *, random: bool, compiled: bool) -> Callable[[], Tensor]:
+    """Each call trains for one step, and returns the first kernel."""
+    given, body = inputs["convnet"]["params"], nn.Sequential()
+    for number in range(9):
+        convolution = _layer(given[f"_Layer_{number}"]["kernel"], padding=int(number < 6))
+        body.extend([convolution, nn.BatchNorm2d(convolution.out_channels), nn.LeakyReLU(0.1, inplace=True)])
+        if number in (2, 5):
+            body.extend([nn.MaxPool2d(2), nn.Dropout(0.5 * random)])
+    head = _layer(**given["Dense_0"])
+    network = nn.ModuleList([body, head]).to(memory_format=torch.channels_last)
+    kernels, others = ([p for p in network.parameters() if (p.ndim > 1) == each] for each in (True, False))
+    groups = [{"params": kernels, "weight_decay": 4e-5}, {"params": others}]
+    optimizer = torch.optim.SGD(groups, 0.1, momentum=0.9, nesterov=True, fused=True)
+    weights = [each for each in network.state_dict().values() if each.is_floating_point()]
+    average = [each.clone() for each in weights]
+    pixels, labels = torch.tensor(inputs["pixels"]), torch.tensor(inputs["pixel_labels"]).long()
+    members = F.one_hot(labels, 10).float()
+    counts = members.sum(0)[:, None]
+    keys, values = torch.zeros(10, head.in_features), torch.full((10, 10), 0.1)
+    extract = torch.compile(body) if compiled else body
+
+    def step() -> Tensor:
+        images = _augment(pixels / 255) if random else pixels / 255
+        features = extract((2 * images - 1).permute(0, 3, 1, 2)).mean((2, 3))
+        logits, labelled = head(features), len(labels)
+        with torch.no_grad():
+            for slots, samples in ((keys, features), (values, logits.softmax(1))):
+                slots -= 0.5 * (counts * slots - members.T @ samples[:labelled]) / (1 + counts)
+            values.div_(values.sum(1, keepdim=True))
+        recalled = torch.cat([members, (-torch.cdist(features[labelled:], keys, p=1)).softmax(1)]) @ values
+        divergence = (logits.softmax(1) * (logits.log_softmax(1) - (recalled + 1e-12).log())).sum(1)
+        memory_loss = torch.special.entr(recalled + 1e-12).sum(1) + recalled.detach().amax(1) * divergence
+        optimizer.zero_grad()
+        (F.cross_entropy(logits[:labelled], labels, label_smoothing=0.001) + memory_loss.mean()).backward()
+        optimizer.step()
+        torch._foreach_lerp_(average, weights, 1e-4)
+        return kernels[0]
+
+    return step
+
+
+def _augment(images: Tensor) -> Tensor:
+    count, side = images.shape[:2]
+    places = torch.arange(side) + torch.randint(-2, 3, (2, count, 1))
+    rows, columns = side - 1 - (side - 1 - places.abs()).abs()
+    columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    views = images[torch.arange(count)[:, None, None], rows[:, :, None], columns[:, None]]
+    contrast, saturation, brightness = 0.2 * (2 * torch.rand(3, count, 1, 1, 1) - 1)
+    views += saturation.expm1() * (views - views.mean(3, keepdim=True))
+    return views + contrast.expm1() * (views - views.mean((1, 2, 3), keepdim=True)) + brightness / 2
+
+
+def _layer(kernel: np.ndarray, bias: np.ndarray | None = None, padding: int = 0) -> Any:
+    """A dense or convolutional layer with a Flax layer's weights."""
+    if kernel.ndim == 2:
+        layer, weight = nn.Linear(*kernel.shape), kernel.T
+    else:
+        layer = nn.Conv2d(*kernel.shape[2:], len(kernel), padding=padding, bias=bias is not None)
+        weight = kernel.transpose(3, 2, 0, 1)
+    given = {"weight": weight} | ({} if bias is None else {"bias": bias})
+    layer.load_state_dict({name: torch.tensor(each) for name, each in given.items()})
+    return layer
