@@ -95,11 +95,8 @@ def main(_: Sequence[str]) -> None:
         prepared, inputs = prepare(_DATA_DIR.value and Path(_DATA_DIR.value)), Path(folder, "inputs")
         inputs.write_bytes(pickle.dumps(prepared))
         print(prepared["description"], end="\n\n")
-        print(
-            "| case | side | seconds: median (range) | first call | peak MB | difference |\n"
-            + "|---" * 6
-            + "|"
-        )
+        print("| case | side | seconds: median (range) | first call | peak MB | difference |")
+        print("|---" * 6 + "|")
         print("case,peer,ratio", file=out)
         for case in _CASES.value:
             ratio = min(compete(name, makers, inputs) for name, makers in contests(case).items())

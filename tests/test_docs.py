@@ -1,3 +1,5 @@
+import inspect
+import operator
 import re
 import subprocess
 import sys
@@ -5,7 +7,7 @@ from pathlib import Path
 
 import tcoh
 from tcoh.experiments.config import flatten
-from tcoh.experiments.settings import defaults
+from tcoh.experiments.settings import SWEEPABLE, defaults
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,11 +22,23 @@ def test_library_examples_are_short_and_classify_well():
         assert names.pop("accuracy") >= least
 
 
-def test_every_public_name_resolves_and_is_documented():
-    page = (ROOT / "docs/library.md").read_text("utf-8")
-    for name in tcoh.__all__:
-        assert getattr(tcoh, name) is not None
-        assert f"`{name}`" in page
+def test_every_public_name_is_documented_with_its_real_arguments():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    for name in [*tcoh.__all__, *(f"strategies.{each}" for each in tcoh.strategies.__all__)]:
+        found = operator.attrgetter(name)(tcoh)
+        listed = re.search(rf"\| `{name}\((.*?)\)` \|", page)
+        if not listed:
+            assert name in ("InputError", "strategies")
+            continue
+        arguments = re.findall(r"\w+", listed[1])
+        real = list(inspect.signature(found).parameters)
+        assert arguments == (real[: len(arguments)] if "..." in listed[1] else real)
+
+
+def test_every_key_that_can_be_swept_is_documented():
+    page = (ROOT / "docs/scale.md").read_text("utf-8")
+    for section, key in (each.split(".") for each in SWEEPABLE):
+        assert re.search(rf"`{section}`.*`{key}`", page)
 
 
 def test_every_section_of_a_config_is_documented():

@@ -19,7 +19,7 @@ _held: dict[str, Any] = {}
 
 
 class Job(NamedTuple):
-    """`run` does the work and waits for it. `numbers` turns what it returned into what both sides must give."""
+    """`run` does the work and waits for it. `numbers` turns its result into what both sides must give."""
 
     run: Callable[[], Any]
     numbers: Callable[[Any], np.ndarray] = np.asarray

@@ -131,7 +131,7 @@ def matmul_limit(_: Inputs) -> Job:
 
 
 def _useful_operations(model: tcoh.HTM) -> int:
-    """The additions and multiplications of a frame's sums of products. Exponentials and ranking count as 0."""
+    """The arithmetic in one frame's sums of products. Exponentials and ranking count as 0."""
     (patches, pixels), (nodes, children) = levels.LEVEL1_CHILDREN.shape, levels.LEVEL3_CHILDREN.shape
     level1 = 2 * patches * pixels * model.filters
     level2 = 2 * patches * model.level2_coincidences * (model.filters + model.level2_groups)

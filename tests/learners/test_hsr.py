@@ -237,3 +237,17 @@ def test_desired_outputs_of_another_shape_are_refused(variables, desired):
     learner = compiled(("pcw",))
     with pytest.raises(AssertionError, match="Chex"):
         learner.update(variables, learner.encode(variables, IMAGES), desired)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_every_product_asks_for_full_precision_on_every_platform(variables, platform):
+    learner = hsr(TINY, tuned=MATRICES)
+
+    def step(variables):
+        features = learner.encode(variables, IMAGES)
+        return learner.update(variables, features, paper.sst_a(learner.predict(variables, features)))
+
+    program = jax.jit(step).trace(variables).lower(lowering_platforms=[platform]).as_text()
+    products = [line for line in program.splitlines() if "dot_general" in line or "convolution" in line]
+    assert len(products) > 5
+    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
