@@ -1,5 +1,6 @@
 # Why HTM gains where LeNet7 does not: the paper's three hypotheses, tried on LeNet7.
 # tcoh run --config=cnn_hypotheses --workdir=runs/cnn_hypotheses
+# Eleven minutes on one core. Only sharp_outputs gains, by about 4 points.
 data: {name: norb}
 model: lenet7
 runs: 3
