@@ -31,7 +31,7 @@ def hsr(inputs: Inputs) -> Job:
     rows = jnp.arange(inputs["flows"].shape[2])[None]
     return Job(
         lambda: jax.block_until_ready(tune((state, features), (rows, None)).state),
-        lambda tuned: np.asarray(tuned["params"]["pcg3"] - state["params"]["pcg3"]),
+        lambda tuned: np.asarray(learner.predict(tuned, features) - learner.predict(state, features)),
     )
 
 

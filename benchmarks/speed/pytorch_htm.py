@@ -99,7 +99,10 @@ def hsr(inputs: dict[str, Any], *, compiled: bool) -> Job:
     """Four iterations of SST-A on 1,000 encoded frames."""
     winners = HTM(inputs, compiled=False).encode(torch.tensor(inputs["images"][inputs["flows"][0, 0]]))
     model = HTM(inputs, compiled)
-    return Job(lambda: model.tune(model.start, winners), lambda tuned: (tuned - model.start).numpy())
+    return Job(
+        lambda: model.tune(model.start, winners),
+        lambda tuned: (model.predict(tuned, *winners) - model.predict(model.start, *winners)).numpy(),
+    )
 
 
 def ten_runs(inputs: dict[str, Any], *, compiled: bool) -> Job:
