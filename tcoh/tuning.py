@@ -100,13 +100,14 @@ def _tune_batch(
             raise InputError(
                 f"the strategy needs {' and '.join(missing)}, which this tuning does not provide"
             )
-        outputs = learner.predict(state, features)
+        shared = learner.forward(state, features)
+        outputs = learner.predict(state, shared)
         desired = jax.lax.stop_gradient(
             strategy(outputs, **{name: offered[name] for name in needs(strategy)})
         )
         if desired.shape != outputs.shape:
             raise InputError(f"the strategy returned shape {desired.shape} for outputs of {outputs.shape}")
-        return learner.update(state, features, desired), _describe(outputs, desired, evidence.get("cuts"))
+        return learner.update(state, shared, desired), _describe(outputs, desired, evidence.get("cuts"))
 
     state, logs = jax.lax.scan(iterate, state, length=learner.iterations)
     return state, jax.tree.map(lambda values: values[0], logs)

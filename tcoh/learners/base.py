@@ -31,6 +31,8 @@ class Learner(NamedTuple):
         iterations: Updates on each batch, each with fresh desired outputs.
         evidence: `(state, features) -> {name: array}`, further facts about each frame of a flow. A strategy
             asks for one by naming it as an argument.
+        forward: `(state, features) -> features`, work that `predict` and `update` would otherwise both do.
+            Each must accept its result as well as the plain features.
     """
 
     predict: Callable[[State, Features], Array]
@@ -38,6 +40,7 @@ class Learner(NamedTuple):
     encode: Callable[[State, Any], Features] = _unchanged
     iterations: int = 1
     evidence: Callable[[State, Features], dict[str, Array]] = _no_evidence
+    forward: Callable[[State, Features], Features] = _unchanged
 
 
 def teaches(desired: Array, outputs: Array) -> Array:

@@ -1,5 +1,6 @@
 """HTM supervised refinement (HSR): tunes an HTM's probability matrices toward desired outputs."""
 
+import functools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ from jaxtyping import Array, Float
 
 from tcoh.errors import InputError
 from tcoh.learners.base import Features, Learner, map_frames
-from tcoh.learners.hsr_messages import MATRICES, backward
+from tcoh.learners.hsr_messages import MATRICES, backward, forward
 from tcoh.models.htm import HTM, Variables, levels
 
 _PROBABILITY_FLOOR = 1e-7
@@ -52,11 +53,7 @@ def hsr(
         return map_frames(frozen_levels, images, chunk=128)
 
     def predict(variables: Variables, features: Features) -> Array:
-        net = model.bind(variables)
-        if lowest == "pcw":
-            return net.posteriors(features.T)
-        winners = features if lowest == "pcg3" else net.level3(net.level2(features))
-        return net.posteriors(net.output_activations(winners))
+        return model.bind(variables).posteriors(forward(model, variables, features, lowest).activations)
 
     def update(variables: Variables, features: Features, desired: Array) -> Variables:
         gradients = backward(model, variables, features, desired, lowest)
@@ -64,7 +61,9 @@ def hsr(
         moved = {name: descend(params[name], gradients[name], step, knee) for name in tuned}
         return {**variables, "params": {**params, **moved}}
 
-    return Learner(predict, update, encode, iterations)
+    return Learner(
+        predict, update, encode, iterations, forward=functools.partial(forward, model, lowest=lowest)
+    )
 
 
 def descend(

@@ -5,6 +5,8 @@ r_j = ∂L/∂log y_j on to its children. L is the squared error, summed over fr
 held constant.
 """
 
+from typing import NamedTuple
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -12,29 +14,49 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tcoh.learners.base import Features
+from tcoh.models.fusion import unfused
 from tcoh.models.htm import HTM, Variables, levels
 from tcoh.models.htm.levels import einsum
 
 MATRICES = ("pcg2", "pcg3", "pcw")  # From the bottom up.
 
 
-def backward(
-    model: HTM, variables: Variables, features: Features, desired: Float[Array, "time classes"], lowest: str
-) -> dict[str, Array]:
-    """∂L/∂matrix for `lowest` and every matrix above it.
+class Messages(NamedTuple):
+    """One forward pass from the features. Levels below the lowest tuned matrix have None."""
 
-    `features` is the input of the lowest matrix's level: filter responses for `pcg2`, level 3's winners for
-    `pcg3`, and the output node's activations for `pcw`.
+    features: Features
+    winners: levels.Winners | None
+    groups: Float[Array, "time node group"] | None
+    activations: Float[Array, "coincidence time"]
+
+
+def forward(model: HTM, variables: Variables, features: Features, lowest: str) -> Messages:
+    """Goes up from the input of the lowest matrix's level. A finished pass is returned as it is.
+
+    `features` holds filter responses for `pcg2`, level 3's winners for `pcg3`, and the output node's
+    activations for `pcw`.
     """
-    net = model.bind(variables)
+    if isinstance(features, Messages):
+        return features
     if lowest == "pcw":
-        return {"pcw": _output_node(net, features.T, desired)[0]}
-
+        return Messages(features, None, None, features.T)
+    net = model.bind(variables)
     winners = features if lowest == "pcg3" else net.level3(net.level2(features))
     groups = levels.level3_groups(winners, net.pcg3)
     activations = levels.output_activations(groups, net.patterns4, net.output_sharpness)
-    pcw_gradient, to_groups = _output_node(net, activations, desired)
-    pcg3_gradient, to_winners = _level3_nodes(net, winners, to_groups / groups)
+    return Messages(features, winners, groups, activations)
+
+
+def backward(
+    model: HTM, variables: Variables, features: Features, desired: Float[Array, "time classes"], lowest: str
+) -> dict[str, Array]:
+    """∂L/∂matrix for `lowest` and every matrix above it. `features` is as in `forward`."""
+    net = model.bind(variables)
+    features, winners, groups, activations = forward(model, variables, features, lowest)
+    pcw_gradient, to_coincidences = _output_node(net, activations, desired)
+    if winners is None or groups is None:
+        return {"pcw": pcw_gradient}
+    pcg3_gradient, to_winners = _level3_nodes(net, winners, groups, to_coincidences)
     gradients = {"pcw": pcw_gradient, "pcg3": pcg3_gradient}
     if lowest == "pcg2":
         gradients["pcg2"] = _level2_nodes(net, features, winners, to_winners)
@@ -43,43 +65,37 @@ def backward(
 
 def _output_node(
     net: HTM, activations: Float[Array, "coincidence time"], desired: Float[Array, "time classes"]
-) -> tuple[Float[Array, "coincidence classes"], Float[Array, "time node group"]]:
-    """PCW's gradient, and π for each level-3 node."""
+) -> tuple[Float[Array, "coincidence classes"], Float[Array, "coincidence time"]]:
+    """PCW's gradient, and r for each coincidence."""
     scores = levels.class_scores(activations, net.pcw, net.prior)
     chex.assert_equal_shape([scores, desired])
     outputs = levels.normalise(scores, axis=1)
     error = jnp.where(jnp.isfinite(desired).all(axis=1, keepdims=True), outputs - desired, 0)
     to_scores = net.prior * _through_normalisation(error, scores)
-    to_coincidences = activations * einsum("jw,tw->jt", net.pcw, to_scores)
-
-    def to_node(chosen: Array) -> Array:
-        return _sum_by_row(
-            chosen[:, None],
-            jnp.full((len(chosen), 1), net.output_sharpness),
-            to_coincidences,
-            net.level3_groups,
-        )
-
-    to_groups = jax.lax.map(to_node, net.patterns4.T).transpose(2, 0, 1)
-    return einsum("jt,tw->jw", activations, to_scores), to_groups
+    return einsum("jt,tw->jw", activations, to_scores), activations * einsum("jw,tw->jt", net.pcw, to_scores)
 
 
 def _level3_nodes(
-    net: HTM, winners: levels.Winners, to_messages: Float[Array, "time node group"]
+    net: HTM,
+    winners: levels.Winners,
+    groups: Float[Array, "time node group"],
+    to_coincidences: Float[Array, "coincidence time"],
 ) -> tuple[Float[Array, "node coincidence group"], Float[Array, "time node winner"]]:
-    """Level 3's PCG gradient and r for each winner, from π / λ.
+    """Level 3's PCG gradient and r for each winner, from the output node's r.
 
     The output is blind to the scale of a node's activations, so r sums to 0 and their softmax keeps it.
     """
-    node = np.arange(len(net.pcg3))[:, None]
-    to_winners = winners.activations * einsum(
-        "tnkg,tng->tnk", net.pcg3[node, winners.coincidences], to_messages
-    )
 
-    def of_node(parts: list[Array]) -> Array:
-        return _sum_by_row(parts[0], parts[1], parts[2], net.level3_coincidences)
+    def of_node(node: Array) -> tuple[Array, Array]:
+        chosen, (rows, activations) = net.patterns4[:, node, None], (part[:, node] for part in winners)
+        exponents = jnp.full(chosen.shape, net.output_sharpness)
+        to_groups = _sum_by_row(chosen, exponents, to_coincidences, net.level3_groups)
+        to_messages = unfused(jnp.transpose)(to_groups) / groups[:, node]
+        to_winners = activations * einsum("tkg,tg->tk", net.pcg3[node, rows], to_messages)
+        return _sum_by_row(rows, activations, to_messages, net.level3_coincidences), to_winners
 
-    return jax.lax.map(of_node, [part.swapaxes(0, 1) for part in (*winners, to_messages)]), to_winners
+    gradient, to_winners = jax.lax.map(of_node, jnp.arange(len(net.pcg3)))
+    return gradient, to_winners.swapaxes(0, 1)
 
 
 def _sum_by_row(

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tcoh.models.contrast import normalise_globally, normalise_locally
+from tcoh.models.fusion import unfused
 from tcoh.models.layers import Maps, convolve_squares, largest
 
 Images = Float[Array, "time 32 32 *camera"]
@@ -60,4 +61,10 @@ class _Stage(nn.Module):
         kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
         bias = self.param("bias", nn.initializers.zeros, (self.maps,))
         squares = nn.relu(convolve_squares(maps, kernel) + bias)
-        return largest(list(jnp.unstack(squares, axis=3))) if self.max_pooling else squares.mean(axis=3)
+        corners = list(jnp.unstack(squares, axis=3))
+        return largest(corners) if self.max_pooling else _average(*corners)
+
+
+@unfused  # Or a CPU would average again for each patch that the next layer takes.
+def _average(*corners: Array) -> Array:
+    return sum(corners[1:], corners[0]) / len(corners)

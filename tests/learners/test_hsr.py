@@ -247,7 +247,7 @@ def test_every_product_asks_for_full_precision_on_every_platform(variables, plat
         features = learner.encode(variables, IMAGES)
         return learner.update(variables, features, paper.sst_a(learner.predict(variables, features)))
 
-    program = jax.jit(step).trace(variables).lower(lowering_platforms=[platform]).as_text()
+    program = jax.jit(step).trace(variables).lower(lowering_platforms=(platform,)).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line or "convolution" in line]
     assert len(products) > 5
     assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)

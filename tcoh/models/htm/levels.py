@@ -183,7 +183,7 @@ def output_activations(
 ) -> Float[Array, "coincidence time"]:
     """y_j ∝ Π_n λ_n[c_jn]^α, with the largest scaled to 1. Time is last so that whole rows are gathered."""
     time, nodes, count = groups.shape
-    table = sharpness * jnp.log(groups).reshape(time, -1).T
+    table = unfused(jnp.transpose)(sharpness * jnp.log(groups).reshape(time, -1))
     rows = (coincidences + count * np.arange(nodes)).T
     scores = _sum_rows(table, rows)
     return jnp.exp(scores - jnp.max(scores, axis=0))
