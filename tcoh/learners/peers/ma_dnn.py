@@ -33,7 +33,7 @@ def ma_dnn(
     labels: Labels,
     *,
     learning_rate: float = 0.003,
-    weight: float = 1.0,
+    weight: float = 0.3,
     temperature: float = 4.0,
     decay: float = 0.99,
     passes: int = 4,
