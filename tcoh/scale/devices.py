@@ -58,7 +58,7 @@ def spread(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
         def place(array: Any) -> jax.Array:
             shape, array = (len(filled), *array.shape[1:]), np.asarray(array)
-            return jax.make_array_from_callback(shape, rows, lambda index: array[filled[index[0]]])
+            return jax.make_array_from_callback(shape, rows, lambda index: array[filled[index[0]]])  # type: ignore[index]
 
         results = jax.block_until_ready(compiled(shared, jax.tree.map(place, items)))
         gathered = multihost_utils.process_allgather(results, tiled=True)
