@@ -1,5 +1,6 @@
 # HTM tuned by HSR on COIL-100 (figure 8).
 # tcoh run --config=coil_htm --workdir=runs/coil_htm
+# About six minutes on one core. From 63 %, supt ends near 86 and sst_a_delta near 66.
 data: {name: coil}
 strategies: [sst_a_delta, supt, suptr, sst_b, sst_a]
 htm:

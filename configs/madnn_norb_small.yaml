@@ -1,8 +1,8 @@
-# MA-DNN and its peers on NORB stills with 300 labels, sized for two cores.
+# MA-DNN and its peers on NORB stills with 200 labels, sized for two cores.
 # tcoh run --config=madnn_norb_small --workdir=runs/madnn_norb_small
 experiment: semi_supervised
 data: {name: norb}
 runs: 3
 strategies: [supervised, mean_teacher, ma_dnn]
 convnet: {width: 0.0625, halve: true, local_contrast: true, dropout: 0.1}
-training: {labels: 300, epochs: 3, evaluations: 4, weight_decay: 5.0e-4}
+training: {labels: 200, epochs: 3, evaluations: 4, weight_decay: 5.0e-4}
