@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk leaves the previous version whole."""
+"""Users' paths, and writing files so that a kill or a full disk leaves the previous version whole."""
 
 import os
 import secrets
@@ -7,6 +7,11 @@ import tempfile
 from pathlib import Path
 
 from tcoh.errors import InputError
+
+
+def user_path(name: Path | str) -> Path:
+    """Expands the `~` that a shell leaves after `--flag=`. `Path.expanduser` would fail on a file `~old`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -1,7 +1,6 @@
 """Parses one subcommand's absl flags."""
 
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from absl import flags
 
 from tcoh.errors import InputError
+from tcoh.storage import user_path
 
 if TYPE_CHECKING:  # It loads JAX, which --help should not wait for.
     from tcoh.experiments.config import Experiment
@@ -51,11 +51,6 @@ def parse_experiment_flags(
     changes = {name.removeprefix("config."): given[name].value for name in overrides}
     data_dir = user_path(given.data_dir) if given.data_dir else None
     return load_experiment(given.config, changes), data_dir
-
-
-def user_path(name: str) -> Path:
-    """Expands the `~` that a shell leaves after `--flag=`. `Path.expanduser` would fail on a file `~old`."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def path_or_url(name: str) -> Path | str:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from absl import flags
 
 from tcoh.cli import footage
-from tcoh.cli.arguments import parse, require, user_path
+from tcoh.cli.arguments import parse, require
+from tcoh.storage import user_path
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 from absl import flags
 from tqdm import tqdm
 
-from tcoh.cli.arguments import user_path
 from tcoh.errors import InputError
 from tcoh.report.text import spreadsheet_safe
-from tcoh.storage import check_writable
+from tcoh.storage import check_writable, user_path
 
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     import numpy as np

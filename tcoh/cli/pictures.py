@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from tcoh.cli.arguments import parse_experiment_flags, user_path
-from tcoh.storage import check_writable, write_atomically
+from tcoh.cli.arguments import parse_experiment_flags
+from tcoh.storage import check_writable, user_path, write_atomically
 
 
 def main(arguments: Sequence[str]) -> None:

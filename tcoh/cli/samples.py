@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from tcoh.cli.arguments import parse, user_path
+from tcoh.cli.arguments import parse
+from tcoh.storage import user_path
 
 
 def main(arguments: Sequence[str]) -> None:

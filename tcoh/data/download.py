@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tcoh.errors import InputError
+from tcoh.storage import user_path
 
 TIMEOUT_SECONDS = 10
 
@@ -24,7 +25,7 @@ def cache_dir() -> Path:
     """The folder named by TCOH_CACHE, else the system's cache folder for tcoh."""
     import pooch
 
-    return Path(os.environ.get("TCOH_CACHE") or pooch.os_cache("tcoh")).expanduser()
+    return user_path(os.environ.get("TCOH_CACHE") or pooch.os_cache("tcoh"))
 
 
 def fetch(title: str, files: Sequence[RemoteFile], data_dir: Path | None = None) -> Path:

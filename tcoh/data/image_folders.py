@@ -10,6 +10,7 @@ from tcoh.data.footage.discover import natural_order
 from tcoh.data.image_tree import Parts, Tree, read_tree
 from tcoh.data.stills import Labelled, Stills
 from tcoh.errors import InputError
+from tcoh.storage import user_path
 
 HELD_OUT_SHARE = 1 / 5
 
@@ -29,8 +30,8 @@ def load_stills(labelled: Path, *, unlabelled: Path | None = None, seed: int = 0
         seed: Picks the fifth of each class that is the test set where there is no `test` folder.
     """
     require_integers(minimum=0, seed=seed)
-    root = Path(labelled).expanduser()
-    extra = None if unlabelled is None else Path(unlabelled).expanduser()
+    root = user_path(labelled)
+    extra = None if unlabelled is None else user_path(unlabelled)
     tree = read_tree(root)
     if extra and extra.resolve().is_relative_to(root.resolve()):  # It must not pass for a class.
         inside = extra.resolve().relative_to(root.resolve()).parts

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tcoh.errors import InputError
+from tcoh.storage import user_path
 
 SEARCH_DEPTH = 2
 
@@ -16,7 +17,7 @@ def find_files(data_dir: Path | None, pattern: re.Pattern[str]) -> dict[Path, li
     """
     if data_dir is None:
         return {}
-    root = Path(data_dir).expanduser()
+    root = user_path(data_dir)
     if not root.is_dir():
         raise InputError(f"The data folder {root} {'is a file' if root.exists() else 'does not exist'}.")
     found: dict[Path, list[str]] = {}

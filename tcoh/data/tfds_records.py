@@ -12,6 +12,7 @@ import numpy as np
 from tcoh.data.resize import FRAME_SIZE
 from tcoh.data.stills import Labelled
 from tcoh.errors import InputError, unknown_choice
+from tcoh.storage import user_path
 
 SOURCES = ("files", "tfds")
 
@@ -28,9 +29,7 @@ def is_chosen(source: str) -> bool:
 
 def data_folder(data_dir: Path | None) -> Path:
     """`data_dir`, or for None the folder that TFDS uses by default."""
-    return (
-        Path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser().absolute()
-    )
+    return user_path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").absolute()
 
 
 class Prepared:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
 from ml_collections import ConfigDict
+from ruamel.yaml import YAML, YAMLError
 
 from tcoh.errors import InputError, unknown_choice
 from tcoh.experiments.settings import RANGES, SWEEPABLE, defaults
@@ -59,13 +59,14 @@ def load_experiment(name_or_file: str, overrides: Mapping[str, Any] | None = Non
     if not path.is_file():
         raise unknown_choice("config", name_or_file, [*shipped, "or the path of a YAML file"])
     try:
-        with path.open("rb") as file:
-            written = yaml.safe_load(file)
-        config, cases, sweep = parse_experiment(written)
-    except (yaml.YAMLError, InputError) as error:
+        # Unlike PyYAML, this refuses a repeated key, and reads `on` and `no` as text.
+        config, cases, sweep = parse_experiment(YAML(typ="safe", pure=True).load(path))
+    except (YAMLError, InputError) as error:
         raise InputError(f"{path}: {error}") from error
     overrides = dict(overrides or {})
     chosen = _as_list(overrides.pop("cases", list(cases)))
+    if cases and not chosen:
+        raise InputError(f"cases must name one or more of: {', '.join(cases)}")
     for name in chosen:
         if name not in cases:
             raise unknown_choice("case", name, cases)
@@ -116,7 +117,12 @@ def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
             else:
                 yield f"{prefix}{key}", value
 
-    return dict(leaves("", nested))
+    flat = {}
+    for key, value in leaves("", nested):
+        if key in flat:
+            raise InputError(f"{key} is given twice")
+        flat[key] = value
+    return flat
 
 
 def _checked_sweep(config: ConfigDict, sweep: Mapping[str, Any]) -> dict[str, tuple[float, ...]]:

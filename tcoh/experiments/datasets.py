@@ -10,6 +10,7 @@ from tcoh.data import cifar, coil, image_folders, norb, norb_stills, svhn, toys
 from tcoh.data.benchmark import Benchmark
 from tcoh.data.stills import Labelled, Stills
 from tcoh.errors import InputError, unknown_choice
+from tcoh.storage import user_path
 
 BENCHMARKS = ("toys", "norb", "norb50", "norb_segregated", "coil")
 STILLS = ("toys", "norb", "norb_stereo", "svhn", "cifar10", "cifar100", "folder")
@@ -17,6 +18,7 @@ STILLS = ("toys", "norb", "norb_stereo", "svhn", "cifar10", "cifar100", "folder"
 
 def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool = False) -> Benchmark:
     """Validation split n > 0 has walks of seed n and, on COIL-100, the poses midway between the test's."""
+    _check(data)
     match data.name:
         case "toys":
             return toys.load_benchmark(seed=data.validation, batches=data.batches, every_frame=every_frame)
@@ -56,9 +58,15 @@ def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
     return dataclasses.replace(stills, train=train, test=test, description=description)
 
 
-def _read_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
+def _check(data: ConfigDict) -> None:
     if data.unlabelled and data.name != "folder":
         raise InputError("data.unlabelled needs data.name=folder")
+    if data.source != "files" and data.name in ("toys", "folder"):
+        raise InputError(f"with data.name={data.name}, data.source must be files")
+
+
+def _read_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
+    _check(data)
     match data.name:
         case "toys":
             return toys.load_stills()
@@ -75,6 +83,6 @@ def _read_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
                 raise InputError(
                     "data.name=folder needs --data_dir: a folder of class folders, or an archive of one"
                 )
-            unlabelled = Path(data.unlabelled).expanduser() if data.unlabelled else None
+            unlabelled = user_path(data.unlabelled) if data.unlabelled else None
             return image_folders.load_stills(data_dir, unlabelled=unlabelled)
     raise unknown_choice("data.name", data.name, STILLS)

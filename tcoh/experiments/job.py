@@ -54,6 +54,11 @@ def run_job(experiment: Experiment, location: Path | str, data_dir: Path | None,
     if any(config.experiment != experiment.config.experiment for config in cases.values()):
         raise InputError("a case cannot change the key experiment")
     methods = {case: find_methods(config) for case, config in cases.items()}
+    for key in experiment.sweep:
+        if clashing := [case for case, changes in experiment.cases.items() if key in changes]:
+            raise InputError(f"{key} is both swept and set by the case {clashing[0]}")
+        if not any(starts.reads(method, key) for some in methods.values() for method in some):
+            raise InputError(f"{key} is swept, but none of the chosen models and strategies uses it")
     total = len(points) * sum(config.runs * len(methods[case]) for case, config in cases.items())
 
     with Folder(location) as folder, contextlib.ExitStack() as held:

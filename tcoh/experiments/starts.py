@@ -1,6 +1,7 @@
 """The methods that a config names, and the models that they start from."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ PEERS: dict[str, Callable[..., tuple[Learner, State]]] = {
     "t3a": peers.t3a,
     "ma_dnn": peers.ma_dnn,
 }
+_TUNED_BY = {"hsr": "htm", "lenet_tuning": "lenet7", "backprop": "cnn"}
 _GUARD_SCOPES = ("sst_m", "all", "none")
 
 
@@ -77,6 +79,14 @@ def find_methods(config: ConfigDict) -> list[Method]:
             raise InputError(f"{name} needs a memory. Write it as {choices}.")
         methods[model, name] = Method(model, name, strategy, config.guard.scope in ("all", name))
     return list(methods.values())
+
+
+def reads(method: Method, key: str) -> bool:
+    """Whether a key that can be swept has any effect on a method."""
+    group, name = key.split(".")
+    if group == "strategy":
+        return method.name in STRATEGIES and name in inspect.signature(method.strategy).parameters
+    return method.name not in PEERS and method.model == _TUNED_BY[group]
 
 
 class Starts:

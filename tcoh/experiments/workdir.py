@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import json
 import platform
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,11 @@ def _check_config(workdir: Path, experiment: Experiment) -> None:
         if taken := [name for name in _OUTPUTS if (workdir / name).exists()]:
             raise InputError(f"{workdir} holds {taken[0]} but no {RECORD}. Choose another --workdir.")
         return
-    # Keys that are newer than the record take their defaults.
-    before, now = (_settings(each) for each in (parse_experiment(read_record(workdir)["config"]), experiment))
+    recorded = read_record(workdir)["config"]
+    try:  # Keys that are newer than the record take their defaults.
+        before, now = _settings(parse_experiment(recorded)), _settings(experiment)
+    except InputError as error:
+        raise InputError(f"{workdir / RECORD} is damaged, or needs a newer tcoh: {error}") from error
     differing = [key for key in now if key in before and before[key] != now[key]]
     if changed := [f"{key} was {before[key]}, not {now[key]}" for key in differing[:5]]:
         raise InputError(
@@ -88,7 +92,12 @@ def claim(folder: Folder, experiment: Experiment, data: list[dict[str, Any]]) ->
         write_atomically(workdir / "config.yaml", yaml.safe_dump(experiment.to_dict(), sort_keys=False))
         (workdir / "parts").mkdir(exist_ok=True)
         folder.push()
-        yield
+        try:
+            yield
+        except InputError:
+            if not [*workdir.glob("parts/*"), *workdir.glob("checkpoints/*"), *workdir.glob("*.csv")]:
+                _release(workdir)
+            raise
 
 
 def load_parts(folder: Folder, names: list[str]) -> dict[str, Tables]:
@@ -98,7 +107,8 @@ def load_parts(folder: Folder, names: list[str]) -> dict[str, Tables]:
         if (path := folder.path / "parts" / f"{name}.json").exists():
             try:
                 parts[name] = json.loads(path.read_bytes())
-            except ValueError as error:
+                float(parts[name]["curves"][0]["accuracy"])
+            except (ValueError, TypeError, LookupError) as error:
                 raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
     return parts
 
@@ -121,6 +131,14 @@ def finish(folder: Folder, tables: Tables) -> str:
     summary = write_report(read_results([folder.path]), folder.path)
     folder.push()
     return summary
+
+
+def _release(workdir: Path) -> None:
+    """Lets the corrected command use the folder of a job that was refused before it had any result."""
+    for name in ("parts", "checkpoints", "tensorboard"):
+        shutil.rmtree(workdir / name, ignore_errors=True)
+    for name in ("config.yaml", RECORD):
+        (workdir / name).unlink(missing_ok=True)
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:

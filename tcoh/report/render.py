@@ -15,7 +15,9 @@ def write_report(results: Results, folder: Path) -> str:
         curves, repeats = summary.without_folds(curves)
         title = summary.caption(curves, results.descriptions, repeats)
         tables = [summary.size_table(curves)]
-        plot = plots.plot_curves(curves.assign(test_set=""), title, "training patterns a class", log=True)
+        variant = curves.test_set.where(curves.test_set != curves.batch.astype(str), "")
+        lines = curves.assign(strategy=variant.where(variant != "", curves.strategy), test_set="")
+        plot = plots.plot_curves(lines, title, "training patterns a class", log=True)
     elif results.experiment == "semi_supervised":
         title = summary.caption(curves, results.descriptions)
         tables, plot = [summary.error_table(curves)], plots.plot_curves(curves, title, "evaluation")
@@ -24,6 +26,7 @@ def write_report(results: Results, folder: Path) -> str:
         tables = [
             summary.gain_table(curves),
             summary.measure_table(curves),
+            summary.divergence_report(curves),
             summary.guard_report(results.batches),
         ]
         plot = plots.plot_curves(curves, title, "batch")

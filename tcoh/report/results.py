@@ -16,6 +16,8 @@ RECORD = "record.json"
 TABLES = ("curves.csv", "measures.csv", "batches.csv", "memory.csv")
 KEYS = ["model", "strategy", "test_set", "run", "batch"]
 _TEXT = dict.fromkeys(["model", "strategy", "test_set", "case", "guard", "matrix"], str)
+_MEASURES = ["sequence_accuracy", "entropy", "first_batch_accuracy"]
+_MATRICES = 4  # In a snapshot of a memory.
 _OPTIONAL = {
     "batches": ["model", "strategy", "case", "guard"],
     "memory": ["model", "strategy", "case", "batch", "matrix", "row", "column", "value"],
@@ -47,6 +49,9 @@ def read_record(workdir: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         if record["format"] > FORMAT_VERSION:
             raise InputError(f"{path} has format {record['format']}, which needs a newer tcoh")
+        described = all({"description", "fingerprint"} <= set(each) for each in record["data"])
+        if not (described and record["data"] and isinstance(record["config"], dict)):
+            raise TypeError
         return {key: record[key] for key in ("format", "config", "data", "environments")}
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not the record of a tcoh job") from error
@@ -90,18 +95,36 @@ def _read_job(workdir: Path) -> Results:
     if not (workdir / "curves.csv").exists():
         raise InputError(f"the job in {workdir} has not finished. Run its command again to resume it.")
     curves = _read_table(workdir / "curves.csv", [*KEYS, "accuracy"])
-    if (workdir / "measures.csv").exists():
-        curves = curves.merge(_read_table(workdir / "measures.csv", KEYS), how="left", on=KEYS)
+    experiment = record["config"].get("experiment", "incremental")
+    if (path := workdir / "measures.csv").exists():
+        measures = _read_table(path, KEYS + (_MEASURES if experiment == "incremental" else []))
+        joined = curves.merge(measures, on=KEYS)
+        if len(joined) < len(curves):
+            raise InputError(f"{path} is damaged: it lacks a row of curves.csv")
+        if len(joined) < len(measures):
+            raise InputError(f"{workdir / 'curves.csv'} is damaged: it lacks a row of measures.csv")
+        curves = joined
     if curves.empty or curves.duplicated(KEYS).any():
         raise InputError(f"{workdir / 'curves.csv'} is damaged: it has no rows, or a row twice")
-    others = [
+    if not _is_full_grid(curves, ["model", "strategy", "test_set"], ["run", "batch"]):
+        raise InputError(f"{workdir / 'curves.csv'} is damaged: one of its runs lacks a batch")
+    batches, memory = [
         _read_table(path, columns)
         if (path := workdir / f"{name}.csv").exists()
         else pd.DataFrame(columns=columns)
         for name, columns in _OPTIONAL.items()
     ]
+    snapshot = ["model", "strategy", "case", "batch"]
+    whole = (memory.groupby(snapshot).matrix.nunique() == _MATRICES).all()
+    if not (whole and _is_full_grid(memory, [*snapshot, "matrix"], ["row", "column"])):
+        raise InputError(f"{workdir / 'memory.csv'} is damaged: it lacks a part of a matrix")
     descriptions = [each["description"] for each in record["data"]]
-    return Results(record["config"].get("experiment", "incremental"), descriptions, curves, *others)
+    return Results(experiment, descriptions, curves, batches, memory)
+
+
+def _is_full_grid(table: pd.DataFrame, by: list[str], axes: list[str]) -> bool:
+    groups = table.groupby(by)
+    return bool((groups[axes].nunique().prod(axis=1) == groups.size()).all())
 
 
 def _read_table(path: Path, columns: list[str]) -> pd.DataFrame:

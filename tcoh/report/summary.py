@@ -84,6 +84,16 @@ def caption(curves: pd.DataFrame, descriptions: list[str], repeats: str = "runs"
     return f"{'; '.join(dict.fromkeys(descriptions))}. Accuracy in %: {figures}."
 
 
+def divergence_report(curves: pd.DataFrame) -> str:
+    """A line for each method whose outputs stopped being finite."""
+    broken = curves[curves.entropy.isna()] if "entropy" in curves else curves[:0]
+    return "\n\n".join(
+        f"{model}/{strategy} diverged in {curve.run.nunique()} of its runs on {test_set}, so its accuracy "
+        "there means nothing. Lower its learning rate."
+        for (test_set, model, strategy), curve in _each_curve(broken)
+    )
+
+
 def guard_report(batches: pd.DataFrame) -> str:
     """A line for each method whose guard took a batch back, or one saying that none did."""
     guarded = batches[batches.guard != "off"]

@@ -38,6 +38,10 @@ def test_jobs_are_compared_and_left_alone(tcoh, workdir, tmp_path):
         ("curves.csv", lambda text: text.replace(",", ";"), "curves.csv cannot be read"),
         ("curves.csv", lambda text: text.replace("0.", "x."), "curves.csv cannot be read"),
         ("curves.csv", lambda text: text + text.splitlines()[1], "a row twice"),
+        ("curves.csv", lambda text: text[: text.rindex("\n", 0, -1)], "lacks a row of measures.csv"),
+        ("measures.csv", lambda text: text[: text.rindex("\n", 0, -1)], "lacks a row of curves.csv"),
+        ("measures.csv", lambda text: text.replace("entropy", "bits"), "column entropy"),
+        ("record.json", lambda text: text.replace('"description"', '"words"'), "record.json is damaged"),
         ("measures.csv", lambda text: "", "measures.csv cannot be read"),
     ],
 )

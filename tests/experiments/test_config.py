@@ -69,9 +69,20 @@ def test_files_as_editors_save_them(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "runs = 2", "runs: [", "cases: [a]", "cases: {a: {rnus: 1}}", "data: norb"]
+    "text",
+    [
+        *("", "runs = 2", "runs: [", "cases: [a]", "cases: {a: {rnus: 1}}", "data: norb"),
+        *("hsr: {step: 0.5}\nhsr: {knee: 0.2}", "hsr: {step: 0.5}\nhsr.step: 0.2", "cases: {a: , a: }"),
+    ],
 )
 def test_a_bad_file_is_named(tmp_path, text):
     (path := tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=r"mine\.yaml"):
         load_experiment(str(path))
+
+
+def test_cases_keep_their_names_and_cannot_all_be_dropped(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("cases: {on: {htm.partial_fields: yes}, off: {runs: 2}}")
+    assert load_experiment(str(path)).cases == {"on": {"htm.partial_fields": True}, "off": {"runs": 2}}
+    with pytest.raises(InputError, match="one or more of: on, off"):
+        load_experiment(str(path), {"cases": ""})

@@ -124,7 +124,10 @@ def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(tmp_path, mo
         sizes.append(len(runs))
         if len(runs) > room:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return [{"curves": [{"test_set": "t", "run": k, "batch": 1, "accuracy": k / 10}]} for k, _ in runs]
+        row = {"test_set": "t", "batch": 1} | dict.fromkeys(
+            ["sequence_accuracy", "entropy", "first_batch_accuracy"], 1
+        )
+        return [{"curves": [row | {"run": k, "accuracy": k / 10}]} for k, _ in runs]
 
     monkeypatch.setattr(Incremental, "run", within_room)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
@@ -232,3 +235,22 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
         for protocol.scenario.flows in flows:
             results.append(protocol.run(method, [Run(0)]))
         assert (results[0] == results[1]) == (method.name != "supt"), method
+
+
+def test_a_job_refused_before_any_result_leaves_its_workdir_free(tmp_path):
+    with pytest.raises(InputError, match="groups"):
+        run(tmp_path, **{"htm.level2_groups": 300})
+    assert [each.name for each in tmp_path.iterdir() if each.name != ".lock"] == []
+
+
+def test_the_summary_names_a_run_that_diverged(tmp_path):
+    summary = run(tmp_path, strategies="lenet7/supt", runs=1, **{"lenet_tuning.learning_rate": 1e30})
+    assert "lenet7/supt diverged in 1 of its runs" in summary
+
+
+@pytest.mark.parametrize("text", ["null", '{"curves": []}'])
+def test_a_part_with_no_result_is_named(finished, tmp_path, text):
+    workdir = shutil.copytree(finished, tmp_path / "copy")
+    (workdir / "parts/0-0-0-0.json").write_text(text)
+    with pytest.raises(InputError, match=r"0-0-0-0\.json is damaged"):
+        run(workdir)
