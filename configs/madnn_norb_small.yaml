@@ -6,3 +6,4 @@ runs: 3
 strategies: [supervised, mean_teacher, ma_dnn]
 convnet: {width: 0.0625, halve: true, local_contrast: true, dropout: 0.1}
 training: {labels: 200, epochs: 3, evaluations: 4, weight_decay: 5.0e-4}
+consistency: {pi_model: 3, temporal_ensembling: 3, mean_teacher: 3}
