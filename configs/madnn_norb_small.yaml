@@ -4,6 +4,7 @@ experiment: semi_supervised
 data: {name: norb}
 runs: 3
 strategies: [supervised, mean_teacher, ma_dnn]
-convnet: {width: 0.0625, halve: true, local_contrast: true, dropout: 0.1}
-training: {labels: 200, epochs: 3, evaluations: 4, weight_decay: 5.0e-4}
+convnet: {width: 0.125, halve: true, local_contrast: true, dropout: 0.1}
+training: {labels: 200, epochs: 4, half_batch: 25, evaluations: 4, weight_decay: 5.0e-4}
+memory_loss: {weight: 1.5, temperature: 4, ramp: 0.4}
 consistency: {pi_model: 3, temporal_ensembling: 3, mean_teacher: 3}
