@@ -1,5 +1,6 @@
 # MA-DNN and its peers on NORB stills with 200 labels, sized for two cores.
 # tcoh run --config=madnn_norb_small --workdir=runs/madnn_norb_small
+# 7 to 15 minutes a method on one slow core. The error is near 20 % for supervised and 18 for ma_dnn.
 experiment: semi_supervised
 data: {name: norb}
 runs: 3

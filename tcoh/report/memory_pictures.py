@@ -41,7 +41,7 @@ def plot_memory(cells: pd.DataFrame, description: str) -> bytes:
 
 
 _ROWS = (
-    "keys (stars) among unlabelled features,\non two principal axes",
+    "keys (stars) and unlabelled\nfeatures, on principal axes",
     "the value of each class",
     "the memory's prediction\nfor 16 unlabelled images",
 )
