@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Generator, Iterator
 from fractions import Fraction
-from typing import cast
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -20,6 +20,8 @@ MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35.4 million.
 _FALLBACK_RATE = 25  # FFmpeg's, for a stream that states none.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha plane.
 _CAMERA_POLL_SECONDS = 0.005
+# PyAV 18, the last for Python 3.11, refuses a title that is not UTF-8. Later ones have no such option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 def read_video(
@@ -47,7 +49,7 @@ def open_container(url: str, demuxer: str | None = None, **options: str) -> Inpu
         options={"max_pixels": str(MAX_VIDEO_PIXELS)},
         # The whitelist keeps a playlist off the network. Generated timestamps misorder B-frames in AVI.
         container_options={"protocol_whitelist": "file,pipe", "fflags": "-genpts", **options},
-        metadata_errors="replace",
+        **_LENIENT_TAGS,
     )
 
 

@@ -291,3 +291,13 @@ def test_a_failed_write_leaves_nothing(media, tmp_path):
     with pytest.raises(InputError, match=r"missing/a\.mp4: cannot write"):
         write_video(tmp_path / "missing/a.mp4", media.clip(1), 30)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_title_that_is_not_utf_8_is_harmless(media, tmp_path):
+    def name(stream):
+        stream.metadata["title"] = "QQQQQQ"
+
+    media.encode(path := tmp_path / "old.avi", media.clip(), configure=name)
+    assert b"QQQQQQ" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"QQQQQQ", "entrée".encode("latin-1")))
+    media.assert_shows(media.read(path), media.clip())
