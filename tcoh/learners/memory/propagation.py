@@ -54,8 +54,10 @@ def _edges(
     def nearest(some: Array) -> tuple[Array, Array]:
         elsewhere = used & used[some, None] & (groups != groups[some, None])
         nearness = jnp.where(elsewhere, -distances(points[some], points), -jnp.inf)
-        # Without the barrier XLA can miss its top-k kernel, and sort every row.
-        return jax.lax.optimization_barrier(jax.lax.top_k(nearness, count))
+        # Without a barrier XLA can miss its top-k kernel, and sort every row. One barrier round both results
+        # aborts its compiler under `shard_map`.
+        values, places = map(jax.lax.optimization_barrier, jax.lax.top_k(nearness, count))
+        return values, places
 
     nearness, similar = map_frames(nearest, rows)
     earlier = jnp.concatenate([rows[:1], jax.lax.cummax(jnp.where(used, rows, 0))[:-1]])
