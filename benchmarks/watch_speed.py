@@ -12,8 +12,8 @@ import numpy as np
 from absl import app, flags
 from PIL import Image
 
+from tcoh.classifier.samples import write_samples
 from tcoh.data.footage import find_sources, read_frames, write_video
-from tcoh.video.samples import write_samples
 
 _MINUTES = flags.DEFINE_float("minutes", 10, "The longer video. The other is a tenth of it.", 0.1)
 _FPS = 30

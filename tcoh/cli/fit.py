@@ -11,21 +11,24 @@ from tcoh.cli import footage
 from tcoh.cli.arguments import parse, require
 from tcoh.storage import user_path
 
+_OFFLINE = """Cannot download dinov2-small, so this model uses histograms alone, which are far weaker in
+new places. Fit again with a network, or give the weights' file with --weights."""
+
 
 def main(arguments: Sequence[str]) -> None:
     given = footage.footage_flags(learns=True)
     flags.DEFINE_string("out", None, "The model file to write.", flag_values=given)
     flags.DEFINE_string(
         "backbone",
-        "histograms",
-        "histograms (the default) or dinov2-small, an 88 MB download.",
+        "auto",
+        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. Or name one of the two.",
         flag_values=given,
     )
     flags.DEFINE_string(
         "weights", None, "The backbone's safetensors file, instead of a download.", flag_values=given
     )
     flags.DEFINE_integer(
-        "size", None, "The side of a frame. Default: 32, or 112 for dinov2-small.", flag_values=given
+        "size", None, "The side of a frame. Default: 112, or 32 for histograms.", flag_values=given
     )
     flags.DEFINE_integer(
         "capacity", 4000, "The most frames that the model keeps. Default: 4000.", 4, 50_000, flag_values=given
@@ -33,18 +36,28 @@ def main(arguments: Sequence[str]) -> None:
     (folder,) = parse(given, __doc__, arguments, least=1, most=1)
     require(given, "out")
 
+    from tcoh.classifier.model_file import save_model
+    from tcoh.classifier.place_tuning import fit
+    from tcoh.cli.learning_reports import confusion_warnings, features_report, listing
     from tcoh.data.footage import find_labelled
-    from tcoh.learners.memory import MemorySettings
-    from tcoh.video.encoders import make_encoder
-    from tcoh.video.model import save_model
-    from tcoh.video.training import add_labelled, empty_model
+    from tcoh.data.pretrained import DownloadError
+    from tcoh.features.encoder import make_encoder
 
     labelled = find_labelled(folder, on_skip=footage.report_skip)
     out = footage.model_output(given.out)
     footage.cache_compilations()
-    encoder = make_encoder(given.backbone, given.size, given.weights and str(user_path(given.weights)))
-    model = empty_model(encoder, MemorySettings(capacity=given.capacity))
-    model, counts, _ = add_labelled(model, labelled, given.fps, footage.progress)
+    try:
+        encoder = make_encoder(given.backbone, given.size, given.weights and str(user_path(given.weights)))
+    except DownloadError:
+        if given.backbone != "auto":
+            raise
+        footage.say(_OFFLINE)
+        encoder = make_encoder("histograms", given.size and min(given.size, 128))
+    model, added = fit(encoder, given.capacity, labelled, given.fps, footage.progress)
     save_model(model, out)
-    print(f"Learned {len(counts)} classes from {counts.total():,} frames: {footage.listing(counts)}.")
-    print(f"Saved {out}")
+    for line in confusion_warnings(added):
+        footage.say(line)
+    print(
+        f"Learned {len(added.counts)} classes from {added.counts.total():,} frames: {listing(added.counts)}."
+    )
+    print(*features_report(model), f"Saved {out}", sep="\n")

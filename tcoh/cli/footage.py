@@ -1,8 +1,7 @@
-"""What the commands for one's own footage share: flags, progress, CSV rows and reports."""
+"""What the commands for one's own footage share: flags, progress, models and CSV rows."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import csv
 import sys
@@ -20,16 +19,12 @@ from tcoh.storage import check_writable, user_path
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     import numpy as np
 
+    from tcoh.classifier.model import VideoModel
+    from tcoh.classifier.readings import Reading
+    from tcoh.classifier.stream import Shot
     from tcoh.data.footage import Frame
-    from tcoh.video.model import VideoModel
-    from tcoh.video.readings import Reading
-    from tcoh.video.stream import Shot
-    from tcoh.video.training import Tally
 
 COLUMNS = ("source", "frame", "seconds", "label", "confidence")
-_MOST_LISTED = 12
-_MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
-each file in it. Also check that no labelled clip is in two classes."""
 
 
 def footage_flags(*, learns: bool) -> flags.FlagValues:
@@ -46,7 +41,10 @@ def footage_flags(*, learns: bool) -> flags.FlagValues:
 
 
 def define_strategy(given: flags.FlagValues) -> None:
-    flags.DEFINE_string("strategy", "sst_m", "A label-free strategy. Default: sst_m.", flag_values=given)
+    purpose = (
+        "sst_p, or a label-free strategy on SST-M's memory. Default: sst_p, or sst_m if there is a memory."
+    )
+    flags.DEFINE_string("strategy", None, purpose, flag_values=given)
 
 
 def define_unknown(given: flags.FlagValues) -> None:
@@ -67,14 +65,14 @@ def progress(shots: Iterable[Shot]) -> Iterable[Shot]:
 
 
 def open_model(name: str) -> VideoModel:
-    from tcoh.video.model import load_model
+    from tcoh.classifier.model_file import load_model
 
     cache_compilations()
     return load_model(user_path(name))
 
 
 def model_output(name: str) -> Path:
-    from tcoh.video.model import check_model_path
+    from tcoh.classifier.model_file import check_model_path
 
     check_model_path(path := user_path(name))
     return path
@@ -105,9 +103,9 @@ def read_inputs(
     model: VideoModel, inputs: Sequence[str], fps: float | None, *, unknown: bool
 ) -> Iterator[Reading]:
     """A reading of each frame in the files and folders that the user named."""
+    from tcoh.classifier.readings import read_all
+    from tcoh.classifier.stream import encode_shots, read_shots
     from tcoh.data.footage import find_sources
-    from tcoh.video.readings import read_all
-    from tcoh.video.stream import encode_shots, read_shots
 
     shots = read_shots(find_sources(inputs, on_skip=report_skip), model.encoder.size, fps)
     return read_all(
@@ -130,27 +128,3 @@ def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str]) ->
 
 def seconds_cell(frame: Frame) -> float | None:
     return None if frame.seconds is None else round(frame.seconds, 3)
-
-
-def listing(counts: collections.Counter[str]) -> str:
-    """The largest counts by name."""
-    named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(_MOST_LISTED))
-    return named + (f", and {len(counts) - _MOST_LISTED} more classes" if len(counts) > _MOST_LISTED else "")
-
-
-def tally_report(tally: Tally) -> str:
-    """What was learned, what was skipped, and what the guard did."""
-    taken_back = ", ".join(f"{count:,} frames for {verdict}" for verdict, count in tally.taken_back.items())
-    lines = [
-        f"Read {tally.read:,} frames, and found {tally.cuts:,} cuts.",
-        f"Learned from {tally.learned.total():,}"
-        + (f": {listing(tally.learned)}." if tally.learned else "."),
-        f"Undecided: {tally.undecided:,}."
-        + bool(tally.undecided) * " Later footage may decide them, and `tcoh undecided` lists them.",
-        f"Skipped: {tally.thinned:,} like the frame before, {tally.bare:,} empty, "
-        f"{tally.skipped:,} of no use to the strategy.",
-        f"The guard stepped in, and took back {taken_back}." if taken_back else "The guard did not step in.",
-    ]
-    if 2 * tally.skipped > tally.read:
-        lines.append(_MOSTLY_SKIPPED)
-    return "\n".join(lines)

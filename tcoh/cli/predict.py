@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> None:
     footage.define_unknown(given)
     name, *inputs = parse(given, __doc__, arguments, least=2)
 
-    from tcoh.video.readings import label_runs, smooth
+    from tcoh.classifier.readings import label_runs, smooth
 
     model = footage.open_model(name)
     readings = footage.read_inputs(model, inputs, given.fps, unknown=given.unknown)

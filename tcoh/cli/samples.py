@@ -1,6 +1,7 @@
 """tcoh samples FOLDER
 
-Writes rendered videos of five toys to FOLDER/labelled, FOLDER/unlabelled and FOLDER/test.
+Writes rendered videos of five toys: FOLDER/labelled in one place, FOLDER/unlabelled in three others, and
+FOLDER/test in all four.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from tcoh.storage import user_path
 def main(arguments: Sequence[str]) -> None:
     (folder,) = parse(flags.FlagValues(), __doc__, arguments, least=1, most=1)
 
-    from tcoh.video.samples import write_samples
+    from tcoh.classifier.samples import write_samples
 
     write_samples(user_path(folder), on_file=print)
     print("These videos are synthetic.")

@@ -18,11 +18,11 @@ def main(arguments: Sequence[str]) -> None:
     name, video = parse(given, __doc__, arguments, least=2, most=2)
     require(given, "out")
 
+    from tcoh.classifier.readings import smooth
+    from tcoh.classifier.review import timeline
     from tcoh.data.footage import find_sources
     from tcoh.report.pictures import plot_timeline
     from tcoh.storage import write_atomically
-    from tcoh.video.readings import smooth
-    from tcoh.video.review import timeline
 
     if len(sources := find_sources([video])) > 1:
         raise InputError(f"{video} holds {len(sources)} sequences. Name one, such as {sources[0].name}")

@@ -28,30 +28,29 @@ def main(arguments: Sequence[str]) -> None:
             "nothing to learn from: name a video or a folder after the model, or give --labelled"
         )
 
+    from tcoh.classifier.model_file import save_model
+    from tcoh.classifier.stream import encode_shots, read_shots
+    from tcoh.classifier.tuning import add_labelled, check_strategy, make_tuner
+    from tcoh.cli import learning_reports as reports
     from tcoh.data.footage import find_labelled, find_sources
-    from tcoh.video.model import save_model
-    from tcoh.video.stream import encode_shots, read_shots
-    from tcoh.video.training import Tuner, add_labelled, label_free_strategy
 
-    strategy = label_free_strategy(given.strategy)
+    check_strategy(given.strategy)
     model = before = footage.open_model(name)
     sources = find_sources(inputs, on_skip=footage.report_skip)
     out, report = footage.model_output(given.out), []
     if given.labelled:
         labelled = find_labelled(user_path(given.labelled), min_classes=1, on_skip=footage.report_skip)
-        model, counts, replaced = add_labelled(model, labelled, given.fps, footage.progress)
-        report.append(f"Added {counts.total():,} labelled frames: {footage.listing(counts)}.")
-        if replaced:
-            report.append(f"They replace {replaced:,} like frames that were labelled as another class.")
-        if new := model.knowledge.classes[len(before.knowledge.classes) :]:
-            report.append(f"New classes: {', '.join(new)}.")
+        model, added = add_labelled(model, labelled, given.fps, footage.progress)
+        report += reports.labelled_report(added, before.knowledge.classes, model.knowledge.classes)
+        for line in reports.confusion_warnings(added):
+            footage.say(line)
     if sources:
-        tuner = Tuner(model, strategy)
-        shots = filter(tuner.novel, footage.progress(read_shots(sources, model.encoder.size, given.fps)))
-        for chunk in encode_shots(shots, model.encoder):
+        tuner = make_tuner(model, given.strategy)
+        shots = footage.progress(read_shots(sources, model.encoder.size, given.fps))
+        for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
             tuner.feed(chunk)
         tuner.flush()
         model = tuner.result()
-        report.append(footage.tally_report(tuner.tally))
+        report += reports.tally_report(tuner.tally, sources)
     save_model(dataclasses.replace(model, previous=before.knowledge) if given.labelled else model, out)
-    print(*report, f"Saved {out}", sep="\n")
+    print(*report, *reports.method_report(before, model), f"Saved {out}", sep="\n")

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer("limit", 20, "The most clips to list. Default: 20.", 1, flag_values=given)
     name, *inputs = parse(given, __doc__, arguments, least=2)
 
-    from tcoh.video.review import undecided_clips
+    from tcoh.classifier.review import undecided_clips
 
     model = footage.open_model(name)
     clips = undecided_clips(footage.read_inputs(model, inputs, given.fps, unknown=True), given.limit)

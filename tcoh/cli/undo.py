@@ -18,7 +18,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_string("out", None, "The model file to write. Default: MODEL.", flag_values=given)
     (name,) = parse(given, __doc__, arguments, least=1, most=1)
 
-    from tcoh.video.model import save_model
+    from tcoh.classifier.model_file import save_model
 
     model = footage.open_model(name)
     if model.previous is None:

@@ -27,16 +27,18 @@ def main(arguments: Sequence[str]) -> None:
     footage.define_unknown(given)
     name, spec = parse(given, __doc__, arguments, least=2, most=2)
 
+    from tcoh.classifier.model_file import save_model
+    from tcoh.classifier.stream import read_shots
+    from tcoh.classifier.tuning import check_strategy, make_tuner
+    from tcoh.classifier.watch import FIRST_BATCH, Stopper, watch
+    from tcoh.cli.learning_reports import method_report, tally_report
     from tcoh.data.footage import live_source
-    from tcoh.video.model import save_model
-    from tcoh.video.stream import read_shots
-    from tcoh.video.training import Tuner, label_free_strategy
-    from tcoh.video.watch import FIRST_BATCH, Stopper, watch
 
-    source, strategy = live_source(spec), label_free_strategy(given.strategy)
+    source = live_source(spec)
+    check_strategy(given.strategy)
     model = footage.open_model(name)
     out = footage.model_output(given.out or name) if given.save else None
-    tuner, stopper = Tuner(model, strategy, FIRST_BATCH), Stopper()
+    tuner, stopper = make_tuner(model, given.strategy, FIRST_BATCH), Stopper()
     with stopper.listening():
         footage.say(f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C stops.")
         shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps))
@@ -53,4 +55,5 @@ def main(arguments: Sequence[str]) -> None:
             if out and tuner.tally.read:
                 tuner.flush()
                 save_model(tuner.result(), out)
-                footage.say(f"{footage.tally_report(tuner.tally)}\nSaved {out}")
+                report = tally_report(tuner.tally, [source]) + method_report(model, tuner.result())
+                footage.say("\n".join([*report, f"Saved {out}"]))

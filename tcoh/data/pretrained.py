@@ -10,6 +10,10 @@ from tcoh.errors import InputError
 _WEIGHTS_FILE = "model.safetensors"
 
 
+class DownloadError(InputError):
+    """The weights are not in the cache, and the Hub cannot be reached."""
+
+
 class HubModel(NamedTuple):
     repository: str
     revision: str  # A commit: features never change under a saved model, and a cached copy needs no network.
@@ -47,7 +51,7 @@ def _download(model: HubModel) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(model.repository, _WEIGHTS_FILE, revision=model.revision))
     except (OSError, HTTPError) as error:
-        raise InputError(
+        raise DownloadError(
             f"Cannot download {model.repository}. Check the network, or copy {_WEIGHTS_FILE} from "
             f"https://huggingface.co/{model.repository} and give its path. ({error})"
         ) from error

@@ -39,7 +39,8 @@ def colour_histograms(images: Float[Array, "time side side 3"]) -> Float[Array, 
     grey = _grey_features(0.299 * red + 0.587 * green + 0.114 * blue, _middle(_CELLS))
     opponents = _pool(jnp.stack([red - green, (red + green) / 2 - blue], axis=1), _COLOUR_CELLS)
     opponents *= _middle(_COLOUR_CELLS) / _COLOUR_CELLS
-    return jnp.hstack([grey, _fold(opponents, opponents), _HISTOGRAM_WEIGHT * _colour_counts(images)])
+    counts = colour_counts(images, _middle(images.shape[1]) ** 2)
+    return jnp.hstack([grey, _fold(opponents, opponents), _HISTOGRAM_WEIGHT * counts])
 
 
 def _grey_features(images: Float[Array, "time side side"], weights: np.ndarray) -> Float[Array, "time 900"]:
@@ -60,9 +61,8 @@ def _edge_histograms(images: Float[Array, "time side side"]) -> Maps:
     return jnp.sqrt(pooled / (pooled.sum(axis=(1, 2, 3), keepdims=True) + _CONTRAST_FLOOR * _CELLS**2))
 
 
-def _colour_counts(images: Float[Array, "time side side 3"]) -> Float[Array, "time colour"]:
-    """The square roots of an RGB histogram. A pixel is shared linearly between the colours around it."""
-    weights = _middle(images.shape[1]) ** 2
+def colour_counts(images: Float[Array, "time side side 3"], weights: np.ndarray) -> Float[Array, "time 125"]:
+    """The square roots of an RGB histogram. A pixel's weight is shared between the colours around it."""
     shares = jnp.maximum(1 - jnp.abs(images[..., None] * (_COLOUR_LEVELS - 1) - np.arange(_COLOUR_LEVELS)), 0)
     channels = jnp.moveaxis(shares, 3, 0)
     counts = jnp.einsum("yx,tyxr,tyxg,tyxb->trgb", weights / weights.sum(), *channels, precision=_PRECISION)

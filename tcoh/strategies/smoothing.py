@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 Outputs = Float[Array, "time classes"]
 Belief = Float[Array, " classes"]
+Stay = float | Float[Array, " time"]  # One chance for every step, or that of the step into each frame.
 
 STAY = 0.99
 FLOOR = 0.3
@@ -34,7 +35,7 @@ def sst_s_causal(outputs: Outputs, *, lag: int = 5, stay: float = STAY, floor: f
 
 
 def filtered(
-    outputs: Outputs, prior: Belief | None = None, *, stay: float = STAY, floor: float = FLOOR
+    outputs: Outputs, prior: Belief | None = None, *, stay: Stay = STAY, floor: float = FLOOR
 ) -> Outputs:
     """The forward pass: α(t) = P(class at t | outputs up to t) ∝ likelihood(t) · transition(α(t−1)).
 
@@ -47,21 +48,24 @@ def filtered(
     prior = jnp.full(classes, 1 / classes) if prior is None else prior
     chex.assert_shape(prior, (classes,))
 
-    def step(belief: Belief, likelihood: Belief) -> tuple[Belief, Belief]:
-        belief = _normalise(_mix_with_uniform(belief, stay) * likelihood)
+    def step(belief: Belief, frame: tuple[Belief, Array]) -> tuple[Belief, Belief]:
+        likelihood, kept = frame
+        belief = _normalise(_mix_with_uniform(belief, kept) * likelihood)
         return belief, belief
 
-    return jax.lax.scan(step, prior.astype(likelihoods.dtype), likelihoods)[1]
+    stays = jnp.broadcast_to(stay, len(outputs))
+    return jax.lax.scan(step, prior.astype(likelihoods.dtype), (likelihoods, stays))[1]
 
 
-def smoothed(beliefs: Outputs, *, stay: float = STAY) -> Outputs:
+def smoothed(beliefs: Outputs, *, stay: Stay = STAY) -> Outputs:
     """The backward pass: turns the filter's α(t) into γ(t) = P(class at t | all outputs)."""
 
-    def step(later: Belief, belief: Belief) -> tuple[Belief, Belief]:
-        revised = _revise(belief, later, stay)
+    def step(later: Belief, frame: tuple[Belief, Array]) -> tuple[Belief, Belief]:
+        revised = _revise(frame[0], later, frame[1])
         return revised, revised
 
-    earlier = jax.lax.scan(step, beliefs[-1], beliefs[:-1], reverse=True)[1]
+    stays = jnp.broadcast_to(stay, len(beliefs))
+    earlier = jax.lax.scan(step, beliefs[-1], (beliefs[:-1], stays[1:]), reverse=True)[1]
     return jnp.concatenate([earlier, beliefs[-1:]])
 
 
@@ -83,12 +87,12 @@ def fixed_lag(
     return jax.lax.fori_loop(0, min(lag, len(beliefs) - 1), look_one_further, beliefs)
 
 
-def _revise(belief: Array, later: Array, stay: float) -> Array:
+def _revise(belief: Array, later: Array, stay: float | Array) -> Array:
     """γ(t) ∝ α(t) · transition(γ(t+1) / transition(α(t))); the transition matrix is symmetric."""
     return _normalise(belief * _mix_with_uniform(later / _mix_with_uniform(belief, stay), stay))
 
 
-def _mix_with_uniform(rows: Array, kept: float) -> Array:
+def _mix_with_uniform(rows: Array, kept: float | Array) -> Array:
     return kept * rows + (1 - kept) * rows.mean(axis=-1, keepdims=True) + _TINY
 
 

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import errno
 import io
 import json
@@ -16,28 +17,62 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tcoh.classifier import model_file, samples
+from tcoh.classifier.memory_tuning import as_memory
+from tcoh.classifier.model_file import load_model
+from tcoh.classifier.readings import Reading, smooth
+from tcoh.classifier.stream import read_shots
+from tcoh.classifier.tuning import make_tuner
+from tcoh.classifier.watch import watch
 from tcoh.cli.main import main
 from tcoh.data.footage import find_sources, read_frames, write_video
 from tcoh.strategies import sst_s_causal
-from tcoh.video import model as model_file
-from tcoh.video.model import load_model
-from tcoh.video.readings import Reading, smooth
-from tcoh.video.stream import read_shots
-from tcoh.video.training import Tuner, label_free_strategy
-from tcoh.video.watch import watch
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 BACKDROP = np.full((96, 96, 3), (158, 184, 204), np.uint8)
 
 
 @pytest.fixture(scope="module")
-def footage(tmp_path_factory):
-    """The sample videos, a model fitted to them, and that model tuned."""
-    folder = tmp_path_factory.mktemp("footage") / "a b,é"
-    assert main(["samples", str(folder)]) == 0
-    assert main(["fit", f"{folder}/labelled", f"--out={folder}/fitted", "--capacity=600"]) == 0
+def videos(tmp_path_factory):
+    """Toys that are labelled, streamed and tested in one place."""
+    folder, rng = tmp_path_factory.mktemp("videos"), np.random.default_rng(0)
+    toys = samples.make_toys(rng)
+    for name, toy in toys.items():
+        for part, frames in (("labelled", 10), ("test", 72)):
+            (folder / part / name).mkdir(parents=True)
+            write_video(
+                folder / part / name / "clip.mp4", samples.film_turn(toy, samples.STUDIO, rng, frames), 10
+            )
+    (folder / "unlabelled").mkdir()
+    for day in ("day1", "day2"):
+        write_video(folder / f"unlabelled/{day}.mp4", samples.film_day(toys, samples.STUDIO, rng), 10)
+    return folder
+
+
+@pytest.fixture(scope="module", params=["sst_p", "sst_m"])
+def method(request):
+    return request.param
+
+
+def fit(labelled, out, method):
+    """A model that learns by `method` from then on."""
+    assert main(["fit", str(labelled), f"--out={out}", "--capacity=600", "--backbone=histograms"]) == 0
+    if method == "sst_m":
+        model = load_model(out)
+        model_file.save_model(dataclasses.replace(model, knowledge=as_memory(model)), out)
+
+
+@pytest.fixture(scope="module")
+def footage(videos, method, tmp_path_factory):
+    """The videos, a model fitted to them, and that model tuned."""
+    folder = shutil.copytree(videos, tmp_path_factory.mktemp("footage") / "a b,é")
+    fit(folder / "labelled", folder / "fitted", method)
     assert main(["tune", f"{folder}/fitted", f"{folder}/unlabelled", f"--out={folder}/tuned"]) == 0
     return folder
+
+
+def only(method):
+    return pytest.mark.parametrize("method", [method], indirect=True)
 
 
 @pytest.fixture
@@ -55,9 +90,7 @@ def rows(result):
 
 
 def same_knowledge(one, other):
-    return one.classes == other.classes and jax.tree.all(
-        jax.tree.map(np.array_equal, one.memory, other.memory)
-    )
+    return type(one) is type(other) and jax.tree.all(jax.tree.map(np.array_equal, one, other))
 
 
 def stranger():
@@ -75,6 +108,7 @@ def test_tuning_removes_most_errors(tcoh, footage, tmp_path):
     assert 1 - after["accuracy"] < (1 - before["accuracy"]) / 2
     assert before["accuracy"] == pytest.approx(np.mean(list(before["per_class"].values())))
     assert before["frames"] == 360
+    assert list(before) == ["accuracy", "balanced_accuracy", "frames", "per_class"]
     assert Image.open(tmp_path / "c.png").format == "PNG"
 
 
@@ -95,14 +129,19 @@ def test_predict_by_frame_smoothed_and_by_clip(tcoh, footage, model, tmp_path):
     assert len(rows(tcoh("predict", model, video, "--fps=5"))) == 30
 
 
-def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(tcoh, footage, model, tmp_path):
+def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(
+    tcoh, footage, method, model, tmp_path
+):
     car = frames_of(footage / "test/car/clip.mp4")[:10]
     write_video(video := tmp_path / "v.mp4", [*car, *[BACKDROP] * 10, *car, *[stranger()] * 25], 10)
-    for _ in range(2):
+    for expected in (
+        ["Undecided: 25"] * 2 if method == "sst_m" else ["Undecided: 25", "45 that the model has"]
+    ):
         labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
         assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
         report = tcoh("tune", model, video, f"--out={model}").out
-        assert ("Undecided: 25" in report, "10 empty" in report) == (True, True)
+        assert expected in report
+        assert "10 empty" in report
     listed = [(row["frame"], row["last_frame"]) for row in rows(tcoh("undecided", model, video))]
     assert listed == [("30", "54"), ("10", "19")]
     assert tcoh("timeline", model, video, f"--out={tmp_path}/t.png").code == 0
@@ -139,21 +178,21 @@ def accuracy(tcoh, model, footage):
     return json.loads(tcoh("evaluate", model, footage / "test").out)["accuracy"]
 
 
-def test_an_empty_scene_in_every_labelled_clip_does_not_stop_tuning(tcoh, footage, tmp_path):
+def test_an_empty_scene_in_every_labelled_clip_does_not_stop_tuning(tcoh, footage, method, tmp_path):
     for folder in (footage / "labelled").iterdir():
         (copy := tmp_path / "labelled" / folder.name).mkdir(parents=True)
         write_video(copy / "clip.mp4", [BACKDROP] * 2 + frames_of(folder / "clip.mp4"), 10)
-    tcoh("fit", tmp_path / "labelled", f"--out={tmp_path}/m", "--capacity=600")
+    fit(tmp_path / "labelled", tmp_path / "m", method)
     before = accuracy(tcoh, tmp_path / "m", footage)
     tcoh("tune", tmp_path / "m", footage / "unlabelled", f"--out={tmp_path}/m")
     assert accuracy(tcoh, tmp_path / "m", footage) > before + 0.1
 
 
-def test_a_correction_replaces_an_earlier_label(tcoh, footage, tmp_path):
+def test_a_correction_replaces_an_earlier_label(tcoh, footage, method, tmp_path):
     wrong = shutil.copytree(footage / "labelled", tmp_path / "wrong")
     for one, other in (("car", "truck"), ("truck", "car")):
         shutil.copy(footage / f"labelled/{one}/clip.mp4", wrong / other)
-    tcoh("fit", wrong, f"--out={tmp_path}/m", "--capacity=600")
+    fit(wrong, tmp_path / "m", method)
     arguments = (footage / "unlabelled", f"--labelled={footage}/labelled", f"--out={tmp_path}/m")
     assert "They replace 20 " in tcoh("tune", tmp_path / "m", *arguments).out
     assert accuracy(tcoh, tmp_path / "m", footage) > 0.95
@@ -176,6 +215,7 @@ def test_footage_with_no_cuts_gives_the_empty_scene_no_class(tcoh, footage, mode
     assert not any(20 in each for each in listed)
 
 
+@only("sst_m")
 def test_unrelated_photos_are_not_smoothed_or_learned_and_cost_no_undo(tcoh, footage, model, tmp_path):
     (photos := tmp_path / "photos").mkdir()
     toys = [frames_of(folder / "clip.mp4") for folder in sorted((footage / "test").iterdir())]
@@ -280,7 +320,7 @@ def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monk
     with zipfile.ZipFile(model) as archive:
         assert not any(np.load(archive.open(name)).dtype.hasobject for name in archive.namelist())
     monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
-    assert f"{model}: this model has format 1, and needs a newer tcoh" in tcoh("undo", model).err
+    assert f"{model}: this model has format 2, and needs a newer tcoh" in tcoh("undo", model).err
 
 
 def test_a_format_1_model_predicts_as_it_did_and_can_be_undone(tcoh, tmp_path):
@@ -315,7 +355,7 @@ def test_streamed_smoothing_equals_the_strategy(length):
 
 def test_watch_predicts_within_its_lag_and_before_it_learns(footage):
     def watched(first_batch):
-        tuner, taken = Tuner(load_model(footage / "fitted"), STRATEGY, first_batch), []
+        tuner, taken = make_tuner(load_model(footage / "fitted"), None, first_batch), []
         shots = (
             taken.append(shot) or shot
             for shot in read_shots(find_sources([f"{footage}/unlabelled/day1.mp4"]), 32, None)
@@ -331,11 +371,8 @@ def test_watch_predicts_within_its_lag_and_before_it_learns(footage):
     assert not np.allclose(learning[128:], frozen[128:], atol=0.05)
 
 
-STRATEGY = label_free_strategy("sst_m")
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, tmp_path):
+def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, method, tmp_path):
     stream = io.BytesIO()
     with (
         av.open(str(footage / "unlabelled/day1.mp4")) as source,
@@ -358,14 +395,15 @@ def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, tmp_path):
     assert lines[-1].startswith(b"-,198,19.8,")
     saved = load_model(model)
     assert same_knowledge(saved.previous, load_model(footage / "fitted").knowledge)
-    assert (saved.knowledge.memory.entries.kinds > 0).sum() >= 250
+    kept = saved.knowledge.memory.entries.kinds > 0 if method == "sst_m" else saved.knowledge.verdicts >= 0
+    assert kept.sum() >= 250
 
 
 @pytest.mark.skipif(
     not os.environ.get("TCOH_TEST_PRETRAINED"), reason="downloads DINOv2: set TCOH_TEST_PRETRAINED=1"
 )
-def test_a_backbone_model_carries_its_weights(tcoh, footage, tmp_path, monkeypatch):
+def test_a_backbone_model_carries_its_weights(tcoh, videos, tmp_path, monkeypatch):
     flags = ("--backbone=dinov2-small", "--size=56", "--capacity=100", f"--out={tmp_path}/m")
-    assert tcoh("fit", footage / "labelled", *flags).code == 0
-    monkeypatch.delattr("tcoh.video.encoders.load_pretrained")
-    assert json.loads(tcoh("evaluate", tmp_path / "m", footage / "test", "--fps=3").out)["accuracy"] > 0.6
+    assert tcoh("fit", videos / "labelled", *flags).code == 0
+    monkeypatch.delattr("tcoh.features.encoder.load_pretrained")
+    assert json.loads(tcoh("evaluate", tmp_path / "m", videos / "test", "--fps=3").out)["accuracy"] > 0.6

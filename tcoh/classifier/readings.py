@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -11,15 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.stream import Chunk
 from tcoh.data.footage import Frame
+from tcoh.features.encoder import pad_rows
 from tcoh.learners.memory import Memory, MemorySettings, memory_learner
 from tcoh.learners.memory.recognition import recognise
+from tcoh.methods.sst_p.algebra import padded
+from tcoh.methods.sst_p.classifier import Classifier, classify, points_of
+from tcoh.methods.sst_p.sorting import STRANGER, Verdict
 from tcoh.strategies.smoothing import filtered, fixed_lag
-from tcoh.video.encoders import pad_rows
-from tcoh.video.model import VideoModel
-from tcoh.video.stream import Chunk
 
 _CLEAR = 0.7
+_BARE_STRANGER = 0.25  # In gaps. A bare frame has a class only if one like it was labelled.
+_FAR = 1e3  # The coordinates of a support that only pads.
 _CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
 
 
@@ -42,18 +47,61 @@ class Stretch(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def assess(
+def assess_by_memory(
     memory: Memory, keys: Array, bare: Array, settings: MemorySettings, stranger: float | None
 ) -> tuple[Array, Array]:
     """Each frame's beliefs, and whether it follows a cut. With no `stranger`, all frames have a class."""
     learner = memory_learner(settings)
     outputs, known = learner.predict(memory, keys), jnp.ones(len(keys))
-    if stranger:  # A frame that has appeared beside several classes, such as an empty scene, has none.
-        known = recognise(memory, keys, stranger, labelled_only=bare) * jax.nn.sigmoid(
-            30 * (outputs.max(axis=1) - _CLEAR)
+    if stranger:
+        known = recognise(memory, keys, stranger, labelled_only=bare) * _clear(outputs)
+    return _with_no_class(outputs, known), learner.evidence(memory, keys)["cuts"]
+
+
+def _assessor(model: VideoModel, unknown: bool) -> Callable[[np.ndarray, np.ndarray], tuple[Array, Array]]:
+    """The function from keys, and whether their frames are bare, to beliefs and cuts."""
+    knowledge, encoder = model.knowledge, model.encoder
+    if isinstance(knowledge, MemoryKnowledge):
+        memory, stranger = knowledge.memory, encoder.stranger if unknown else None
+        return lambda keys, bare: assess_by_memory(
+            memory, keys[:, encoder.memory_view], bare, model.settings, stranger
         )
-    beliefs = jnp.column_stack([known[:, None] * outputs, 1 - known])
-    return beliefs, learner.evidence(memory, keys)["cuts"]
+    classifier, verdicts = knowledge.classifier, knowledge.verdicts
+    classifier = classifier._replace(
+        supports=padded(classifier.supports, _FAR), coefficients=padded(classifier.coefficients)
+    )
+    labelled = padded(verdicts[verdicts <= Verdict.GUESSED] == Verdict.LABELLED) > 0
+    views = tuple((name, part.start, part.stop) for name, part in encoder.views.items())
+    return functools.partial(_assess_by_places, views, unknown, *jax.device_put((classifier, labelled)))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _assess_by_places(
+    views: tuple[tuple[str, int, int], ...],
+    unknown: bool,
+    classifier: Classifier,
+    labelled: Array,
+    keys: Array,
+    bare: Array,
+) -> tuple[Array, Array]:
+    points = points_of(classifier, {name: slice(start, stop) for name, start, stop in views}, keys)
+    (outputs, gaps), known = classify(classifier, points), jnp.ones(len(keys))
+    if unknown:
+        nearest = jnp.where(labelled | ~bare[:, None], gaps, jnp.inf).min(axis=1)
+        known = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, STRANGER))) * _clear(
+            outputs
+        )
+    steps = (jnp.diff(points, axis=0, prepend=points[:1]) ** 2).sum(axis=1)
+    return _with_no_class(outputs, known), steps > classifier.gap
+
+
+def _clear(outputs: Array) -> Array:
+    """A frame that has appeared beside several classes, such as an empty scene, has none."""
+    return jax.nn.sigmoid(30 * (outputs.max(axis=1) - _CLEAR))
+
+
+def _with_no_class(outputs: Array, known: Array) -> Array:
+    return jnp.column_stack([known[:, None] * outputs, 1 - known])
 
 
 class Reader:
@@ -62,6 +110,7 @@ class Reader:
     def __init__(self, chunk: int, unknown: bool) -> None:
         self._chunk, self._unknown = chunk, unknown
         self._context: np.ndarray | None = None
+        self._model: VideoModel | None = None
 
     def read(self, model: VideoModel, chunk: Chunk) -> list[Reading]:
         earlier = (
@@ -69,12 +118,10 @@ class Reader:
         )
         keys = np.concatenate([earlier, chunk.keys])
         self._context = keys[-_CONTEXT:]
-        padded = pad_rows(keys, _CONTEXT + self._chunk)
-        stranger = model.encoder.stranger if self._unknown else None
+        if model is not self._model:
+            self._model, self._assess = model, _assessor(model, self._unknown)
         bare = np.array([False] * _CONTEXT + [self._unknown and shot.bare for shot in chunk.shots])
-        assessed = assess(
-            model.knowledge.memory, padded, pad_rows(bare, len(padded)), model.settings, stranger
-        )
+        assessed = self._assess(*(pad_rows(part, _CONTEXT + self._chunk) for part in (keys, bare)))
         beliefs, cuts = (np.asarray(part)[_CONTEXT:] for part in assessed)
         return [
             Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
@@ -101,9 +148,9 @@ def smooth(readings: Iterable[Reading], *, unknown: bool, lag: int = 32) -> Iter
             uniform = np.full(states, 1 / states, np.float32)
             rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
             smoothed, prior = _smooth_window(rows, uniform if prior is None else prior)
-            padded = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
+            whole = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
             is_video = 2 * sum(each.cut for each in window) < len(window)
-            for reading, beliefs in zip(window[:lag], padded, strict=False):
+            for reading, beliefs in zip(window[:lag], whole, strict=False):
                 yield reading._replace(beliefs=beliefs) if is_video else reading
             window = window[lag:] + list(itertools.islice(source, lag))  # noqa: B031
 

@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tcoh.data.download import cache_dir
 from tcoh.data.footage import Frame, Source, read_frames
-from tcoh.video.encoders import Encoder
+from tcoh.features.cache import cached
+from tcoh.features.encoder import Encoder
 
 _KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _DEFAULT_FPS = 10
@@ -41,6 +43,10 @@ class Chunk(NamedTuple):
     keys: np.ndarray
 
 
+Labelled = Mapping[str, Sequence[Source]]
+Progress = Callable[[Iterable[Shot]], Iterable[Shot]]
+
+
 def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Iterator[Shot]:
     """The frames of each source in turn, thinned to `fps`.
 
@@ -60,11 +66,28 @@ def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Itera
             yield Shot(number, frame, novel)
 
 
-def encode_shots(shots: Iterable[Shot], encoder: Encoder, chunk: int | None = None) -> Iterator[Chunk]:
-    """Encodes `chunk` shots at a time."""
-    size = chunk or encoder.chunk
-    for some in batched(shots, size):
-        yield Chunk(some, encoder([shot.frame.pixels for shot in some], size))
+def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
+    """Encodes the shots a chunk at a time, through the feature cache."""
+    with cached(encoder, cache_dir()) as encode:
+        for some in batched(shots, encoder.chunk):
+            yield Chunk(some, encode([shot.frame.pixels for shot in some], encoder.chunk))
+
+
+def flatten_labelled(labelled: Labelled) -> tuple[list[Source], list[str]]:
+    """Every source, and the class of each."""
+    sources = [source for some in labelled.values() for source in some]
+    return sources, [name for name, some in labelled.items() for _ in some]
+
+
+def encode_labelled(
+    labelled: Labelled, encoder: Encoder, fps: float | None, progress: Progress = iter
+) -> Iterator[tuple[str, int, np.ndarray]]:
+    """The class, source number and key of each novel frame."""
+    sources, names = flatten_labelled(labelled)
+    shots = (shot for shot in progress(read_shots(sources, encoder.size, fps)) if shot.novel)
+    for chunk in encode_shots(shots, encoder):
+        for shot, key in zip(*chunk, strict=True):
+            yield names[shot.source], shot.source, key
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

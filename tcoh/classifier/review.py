@@ -6,12 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tcoh.classifier.model import VideoModel
+from tcoh.classifier.readings import Reading, Stretch, clips, read_all, smooth
+from tcoh.classifier.stream import Labelled, Progress, encode_shots, flatten_labelled, read_shots
 from tcoh.errors import InputError
 from tcoh.report.pictures import Timeline
-from tcoh.video.model import VideoModel
-from tcoh.video.readings import Reading, Stretch, clips, read_all, smooth
-from tcoh.video.stream import encode_shots, read_shots
-from tcoh.video.training import Labelled, Progress, flatten_labelled
 
 _DECIDED = 0.75
 _THUMBNAILS = 24

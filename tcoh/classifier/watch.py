@@ -4,9 +4,9 @@ import contextlib
 import signal
 from collections.abc import Iterable, Iterator
 
-from tcoh.video.readings import Reader, Reading, smooth
-from tcoh.video.stream import Shot, encode_shots
-from tcoh.video.training import Tuner
+from tcoh.classifier.readings import Reader, Reading, smooth
+from tcoh.classifier.stream import Chunk, Shot, batched
+from tcoh.classifier.tuning import Tuner
 
 FIRST_BATCH = 125
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
@@ -18,10 +18,11 @@ def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> It
 
     def predict_then_learn() -> Iterator[Reading]:
         reader = Reader(size, unknown)
-        for chunk in encode_shots(shots, tuner.model.encoder, size):
+        for some in batched(shots, size):  # Live frames never come again, so they are not cached.
+            chunk = Chunk(some, tuner.model.encoder([shot.frame.pixels for shot in some], size))
             yield from reader.read(tuner.model, chunk)
             for shot in chunk.shots:
-                tuner.novel(shot)
+                tuner.tally.novel(shot)
             tuner.feed(chunk)
 
     return smooth(predict_then_learn(), unknown=unknown, lag=lag) if lag else predict_then_learn()

@@ -1,0 +1,1 @@
+"""A user's model: fitting, tuning, predicting and watching, and its file."""

@@ -1,0 +1,156 @@
+"""Tunes a model on SST-M's memory, with any label-free strategy, a batch at a time."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.readings import assess_by_memory
+from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_labelled
+from tcoh.classifier.tally import Added, Tally
+from tcoh.errors import InputError
+from tcoh.features.encoder import pad_rows
+from tcoh.guard import VERDICTS, Guard, Health
+from tcoh.learners.memory import Memory, MemorySettings, memory_learner, probe_memory, remember
+from tcoh.learners.memory.recognition import overruled
+from tcoh.learners.memory.state import EMPTY, empty_memory
+from tcoh.strategies.registry import Strategy
+from tcoh.tuning import Tuned, tune
+
+# Rows of every update. A shorter batch is padded with blank rows, so one compilation serves all.
+BATCH = 1000
+
+
+def as_memory(model: VideoModel) -> MemoryKnowledge:
+    """The model's memory. One that has none gets a memory of its labelled frames."""
+    if isinstance(model.knowledge, MemoryKnowledge):
+        return model.knowledge
+    classes, archive = model.knowledge.classes, model.knowledge.archive
+    keys = archive.keys[:, model.encoder.memory_view].astype(np.float32)
+    frames = (
+        (archive.labels[row], archive.files[row], keys[row]) for row in np.flatnonzero(archive.labels >= 0)
+    )
+    memory = empty_memory(keys.shape[1], len(classes), model.settings)
+    for batch in _labelled_batches(frames):
+        memory = jax.block_until_ready(remember(memory, *batch, model.settings))
+    return MemoryKnowledge(classes, memory)
+
+
+def add_labelled(
+    model: VideoModel, knowledge: MemoryKnowledge, labelled: Labelled, fps: float | None, progress: Progress
+) -> tuple[VideoModel, Added]:
+    """Remembers labelled footage, and erases the earlier labels that it contradicts."""
+    known, memory = knowledge.classes, knowledge.memory
+    classes = tuple(dict.fromkeys([*known, *labelled]))
+    if 2 * len(classes) > model.settings.capacity:
+        raise InputError(
+            f"{len(classes)} classes need a model fitted with --capacity={2 * len(classes)} or more"
+        )
+    values = jnp.pad(memory.entries.values, ((0, 0), (0, len(classes) - len(known))))
+    memory = memory._replace(entries=memory.entries._replace(values=values))
+
+    frames = (
+        (classes.index(name), source, key[model.encoder.memory_view])
+        for name, source, key in encode_labelled(labelled, model.encoder, fps, progress)
+    )
+    counts: collections.Counter[str] = collections.Counter()
+    earlier_clips, replaced = memory.entries.clips.max(), 0
+    key_reach = jnp.minimum(memory.metric.key_reach, 2 * model.encoder.stranger)
+    for keys, labels in _labelled_batches(frames):
+        counts.update(classes[label] for label in labels[keys.any(axis=1)])
+        old = overruled(memory, keys, labels, key_reach) & (memory.entries.clips <= earlier_clips)
+        kinds = jnp.where(old, EMPTY, memory.entries.kinds)
+        memory, replaced = memory._replace(entries=memory.entries._replace(kinds=kinds)), replaced + old.sum()
+        # Without the wait, queued batches would pile up.
+        memory = jax.block_until_ready(remember(memory, keys, labels, model.settings))
+    added = Added(counts, int(replaced))
+    return dataclasses.replace(model, knowledge=MemoryKnowledge(classes, memory)), added
+
+
+class MemoryTuner:
+    """Collects keys, and passes each full batch through `tcoh.tune` under the guard."""
+
+    def __init__(self, model: VideoModel, strategy: Strategy, first_batch: int | None = None) -> None:
+        """Batches double in size from `first_batch` up to `BATCH`."""
+        self._before, self._knowledge = model, as_memory(model)
+        self.model, self.tally = dataclasses.replace(model, knowledge=self._knowledge), Tally()
+        self._strategy, self._due = strategy, first_batch or BATCH
+        self._rows = _Rows()
+        self._waiting: list[np.ndarray] = []
+
+    def result(self) -> VideoModel:
+        """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
+        tuned = dataclasses.replace(self.model, previous=self._before.knowledge)
+        return tuned if self.tally.stored else self._before
+
+    def feed(self, chunk: Chunk) -> None:
+        """Takes the novel shots of a chunk. A bare one counts as a cut, so that it never takes a class."""
+        for shot, key in zip(chunk.shots, chunk.keys[:, self.model.encoder.memory_view], strict=True):
+            if not shot.novel:
+                continue
+            self.tally.bare += int(bare := shot.bare)
+            for row in self._rows.of(shot.source, key * (not bare)):
+                self._waiting.append(row)
+                if len(self._waiting) == self._due:
+                    self.flush()
+
+    def flush(self) -> None:
+        """Learns from the keys that are waiting."""
+        if not self._waiting:
+            return
+        keys, (classes, memory, best) = pad_rows(np.stack(self._waiting), BATCH), self._knowledge
+        self._waiting, self._due = [], min(2 * self._due, BATCH)
+        best = best or Health(*jnp.array([-np.inf, 0]))  # The same shapes as later, so one compilation.
+        tuned = _tune(self._strategy, self.model.settings, memory, best, keys)
+        self._knowledge = MemoryKnowledge(classes, tuned.state, tuned.best)
+        self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
+
+        log, real = jax.tree.map(lambda part: np.asarray(part[0]), tuned.log), keys.any(axis=1)
+        self.tally.cuts += int(log.cuts)
+        if log.verdict:
+            self.tally.taken_back[VERDICTS[log.verdict]] += int(real.sum())
+            return
+        outputs = np.asarray(
+            assess_by_memory(tuned.state, keys, ~real, self.model.settings, self.model.encoder.stranger)[0]
+        )[:, :-1]
+        used = real & log.taught
+        decided = used & (outputs.max(axis=1) > 0.5)
+        self.tally.skipped += int((real & ~used).sum())
+        self.tally.undecided += int((used & ~decided).sum())
+        self.tally.learned.update(classes[label] for label in outputs.argmax(axis=1)[decided])
+
+
+class _Rows:
+    """Lays keys end to end, with a blank row, a certain cut, between two sources."""
+
+    def __init__(self) -> None:
+        self._source: int | None = None
+
+    def of(self, source: int, key: np.ndarray) -> list[np.ndarray]:
+        same, self._source = self._source in (None, source), source
+        return [key] if same else [np.zeros_like(key), key]
+
+
+def _labelled_batches(
+    frames: Iterable[tuple[int, int, np.ndarray]],
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Padded keys and labels, from each frame's label, source and key."""
+    rows = _Rows()
+    for batch in batched(
+        ((row, label) for label, source, key in frames for row in rows.of(source, key)), BATCH
+    ):
+        keys, labels = map(np.array, zip(*batch, strict=True))
+        yield pad_rows(keys, BATCH), pad_rows(labels, BATCH)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _tune(
+    strategy: Strategy, settings: MemorySettings, memory: Memory, best: Health, keys: np.ndarray
+) -> Tuned:
+    guard = Guard(functools.partial(probe_memory, settings=settings), best=best)
+    return tune(memory_learner(settings), strategy, memory, keys[None], guard=guard)

@@ -1,0 +1,168 @@
+"""A model's file. docs/videos.md describes the format."""
+
+import dataclasses
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.errors import FlaxError
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, VideoModel
+from tcoh.errors import InputError
+from tcoh.features.backbones import BACKBONES
+from tcoh.features.encoder import Encoder
+from tcoh.guard import Health
+from tcoh.learners.memory import Memory, MemorySettings
+from tcoh.learners.memory.state import Entries, Metric, empty_memory
+from tcoh.methods.sst_p.archive import Archive
+from tcoh.methods.sst_p.classifier import Classifier, points_of
+from tcoh.methods.sst_p.metric import Damping, ViewMap
+from tcoh.methods.sst_p.sorting import Verdict
+from tcoh.storage import check_writable, write_atomically
+
+FORMAT_VERSION = 2
+_HEADER = "tcoh_model"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    NotImplementedError,
+    RuntimeError,
+    OSError,
+    FlaxError,
+)
+
+
+def save_model(model: VideoModel, path: Path) -> None:
+    """Writes a zip of arrays, atomically. The header is one of them, as JSON."""
+    header: dict[str, Any] = {
+        "format": FORMAT_VERSION,
+        "backbone": model.encoder.backbone,
+        "size": model.encoder.size,
+        "settings": dataclasses.asdict(model.settings),
+    }
+    arrays: dict[str, Any] = {"weights": model.encoder.weights}
+    for name, knowledge in (("knowledge", model.knowledge), ("previous", model.previous)):
+        if knowledge:
+            header[name], arrays[name] = _taken_apart(knowledge)
+    buffer = io.BytesIO()
+    np.savez(
+        buffer, allow_pickle=False, **{_HEADER: np.array(json.dumps(header))}, **flatten_dict(arrays, sep="/")
+    )
+    write_atomically(path, buffer.getvalue())
+
+
+def load_model(path: Path) -> VideoModel:
+    """Reads a model. The zip's checksums and the arrays' shapes expose damage."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file. `tcoh fit` makes one.")
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+                # NumPy can stop reading a member before its checksum is reached.
+                if damaged := zipfile.ZipFile(file).testzip():
+                    raise ValueError(damaged)
+                header = json.loads(stored[_HEADER].item())
+                if header["format"] > FORMAT_VERSION:
+                    raise InputError(
+                        f"{path}: this model has format {header['format']}, and needs a newer tcoh."
+                    )
+                arrays = {name: stored[name] for name in stored if name != _HEADER}
+            return _assemble(path, header, unflatten_dict(arrays, sep="/"))
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(f"{path}: this file is damaged, or is not a tcoh model.") from error
+
+
+def check_model_path(path: Path) -> None:
+    """Refuses a place where a model cannot be saved, or would replace a file of another kind."""
+    check_writable(path)
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _HEADER.encode() not in file.read(64):  # The name of the zip's first member.
+                raise InputError(f"{path} exists and is not a tcoh model. Choose another --out.")
+
+
+def _taken_apart(knowledge: Knowledge) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its part of the header, and its arrays. The supports are left out, as the archive gives them."""
+    if isinstance(knowledge, MemoryKnowledge):
+        best = knowledge.best and [float(each) for each in knowledge.best]
+        return {"classes": knowledge.classes, "method": "sst_m", "best": best}, _as_dicts(knowledge.memory)
+    classifier = _as_dicts(knowledge.classifier)
+    del classifier["supports"]
+    arrays = {
+        "archive": knowledge.archive._asdict(),
+        "verdicts": knowledge.verdicts,
+        "classifier": classifier,
+    }
+    return {"classes": knowledge.classes, "method": "sst_p"}, arrays
+
+
+def _as_dicts(tree: Any) -> Any:
+    fields = tree._asdict() if isinstance(tree, tuple) else tree  # type: ignore[attr-defined]
+    return {name: _as_dicts(part) for name, part in fields.items()} if isinstance(fields, dict) else tree
+
+
+def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> VideoModel:
+    if header["backbone"] not in BACKBONES:
+        raise InputError(f"{path}: this model's backbone, {header['backbone']}, needs a newer tcoh.")
+    encoder = Encoder(header["backbone"], header["size"], jax.device_put(arrays.get("weights", {})))
+    settings, features = MemorySettings(**header["settings"]), encoder.features
+
+    def knowledge(name: str) -> Knowledge:
+        classes = tuple(header[name]["classes"])
+        if header[name].get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
+            return _place_knowledge(classes, arrays[name], encoder, features)
+        return _memory_knowledge(classes, header[name]["best"], arrays[name], encoder, settings)
+
+    return VideoModel(
+        encoder, settings, knowledge("knowledge"), knowledge("previous") if "previous" in header else None
+    )
+
+
+def _memory_knowledge(
+    classes: tuple[str, ...],
+    best: list[float] | None,
+    arrays: Any,
+    encoder: Encoder,
+    settings: MemorySettings,
+) -> MemoryKnowledge:
+    parts, view = jax.device_put(arrays), encoder.memory_view
+    memory = Memory(**{**parts, "entries": Entries(**parts["entries"]), "metric": Metric(**parts["metric"])})
+    expected = jax.eval_shape(lambda: empty_memory(view.stop - view.start, len(classes), settings))
+    if jax.tree.map(np.shape, memory) != jax.tree.map(np.shape, expected):
+        raise ValueError("wrong shapes")
+    return MemoryKnowledge(classes, memory, Health(*jnp.array(best)) if best else None)
+
+
+def _place_knowledge(
+    classes: tuple[str, ...], arrays: Any, encoder: Encoder, features: int
+) -> PlaceKnowledge:
+    archive, verdicts, parts = Archive(**arrays["archive"]), arrays["verdicts"], arrays["classifier"]
+    metric = {
+        name: ViewMap(**{**view, "damping": Damping(**view["damping"])})
+        for name, view in parts["metric"].items()
+    }
+    keys = archive.keys[verdicts <= Verdict.GUESSED].astype(np.float32)
+    classifier = Classifier(
+        **{**parts, "metric": metric, "places": Damping(**parts["places"])}, supports=keys
+    )
+    if (
+        {part.shape for part in archive[1:]} != {verdicts.shape}
+        or keys.shape[1] != features
+        or classifier.coefficients.shape != (len(keys), len(classes))
+    ):
+        raise ValueError("wrong shapes")
+    supports = points_of(classifier, encoder.views, keys)
+    return PlaceKnowledge(classes, archive, verdicts, classifier._replace(supports=supports))

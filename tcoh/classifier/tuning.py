@@ -1,0 +1,40 @@
+"""Picks the way in which a model learns: SST-P, or a strategy on SST-M's memory."""
+
+from tcoh.classifier import memory_tuning, place_tuning
+from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.stream import Labelled, Progress
+from tcoh.classifier.tally import Added
+from tcoh.errors import InputError, unknown_choice
+from tcoh.strategies.registry import STRATEGIES, find_strategy, needs
+
+PLACES = "sst_p"
+
+Tuner = place_tuning.PlaceTuner | memory_tuning.MemoryTuner
+
+
+def check_strategy(name: str | None) -> None:
+    """Refuses an unknown strategy, and one that needs labels."""
+    label_free = [each for each, strategy in STRATEGIES.items() if "labels" not in needs(strategy)]
+    if name and ":" in name:
+        find_strategy(name)
+    elif name not in (None, PLACES, *label_free):
+        raise unknown_choice("label-free --strategy", str(name), [*label_free, PLACES])
+
+
+def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None = None) -> Tuner:
+    """With no `strategy`, a model goes on learning as it did. `first_batch` is for a live stream."""
+    knowledge = model.knowledge
+    if not isinstance(knowledge, MemoryKnowledge) and strategy in (None, PLACES):
+        return place_tuning.PlaceTuner(model, knowledge, first_batch)
+    if strategy == PLACES:
+        raise InputError(f"--strategy={PLACES} cannot tune a model that has SST-M's memory. Fit a new one.")
+    return memory_tuning.MemoryTuner(model, find_strategy(strategy or "sst_m"), first_batch)
+
+
+def add_labelled(
+    model: VideoModel, labelled: Labelled, fps: float | None, progress: Progress = iter
+) -> tuple[VideoModel, Added]:
+    """Learns from labelled footage, adding any new classes. A new label replaces an earlier one."""
+    if isinstance(knowledge := model.knowledge, MemoryKnowledge):
+        return memory_tuning.add_labelled(model, knowledge, labelled, fps, progress)
+    return place_tuning.add_labelled(model, knowledge, labelled, fps, progress)

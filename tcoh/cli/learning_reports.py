@@ -1,0 +1,99 @@
+"""What `fit`, `tune` and `watch` say about what they learned."""
+
+import collections
+from collections.abc import Sequence
+
+from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.tally import Added, Tally
+from tcoh.data.footage import Source
+
+_MOST_LISTED = 12
+_MOST_PAIRS = 5
+_MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
+each file in it. Also check that no labelled clip is in two classes."""
+_HELD_BACK = """Their place seems to show too few of the classes, so learning from it could do harm.
+They are kept. To use them, tune on footage of the other classes in the same place, or label clips from there
+and pass those with --labelled."""
+_GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
+each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
+
+
+def listing(counts: collections.Counter[str], kind: str = "classes") -> str:
+    """The largest counts by name."""
+    named = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(_MOST_LISTED))
+    return named + (f", and {len(counts) - _MOST_LISTED} more {kind}" if len(counts) > _MOST_LISTED else "")
+
+
+def features_report(model: VideoModel) -> list[str]:
+    """A line on the weight of each view, for a model that chooses them."""
+    if isinstance(model.knowledge, MemoryKnowledge):
+        return []
+    weights = {name: float(view.weight) for name, view in model.knowledge.classifier.metric.items()}
+    shares = sorted(weights.items(), key=lambda item: -item[1])
+    return [f"Features: {', '.join(f'{name} {weight:.0%}' for name, weight in shares)}."]
+
+
+def method_report(before: VideoModel, after: VideoModel) -> list[str]:
+    """The features, or that a tuning has changed the model's method."""
+    if type(before.knowledge) is type(after.knowledge):
+        return features_report(after)
+    return [
+        "The model now has SST-M's memory, begun from its labelled frames. `tcoh undo` brings back SST-P."
+    ]
+
+
+def labelled_report(added: Added, before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """What `--labelled` did, given the classes before and after it."""
+    lines = [f"Added {added.counts.total():,} labelled frames: {listing(added.counts)}."]
+    if added.replaced:
+        lines.append(f"They replace {added.replaced:,} like frames that were labelled as another class.")
+    if new := [name for name in after if name not in before]:
+        lines.append(f"New classes: {', '.join(new)}.")
+    if gone := [name for name in before if name not in after]:
+        lines.append(f"Classes with no labelled frame left, which are dropped: {', '.join(gone)}.")
+    return lines
+
+
+def confusion_warnings(added: Added) -> list[str]:
+    """Names the classes that the labelled clips do not tell apart."""
+    lines = [
+        f"Warning: cannot tell {one} from {other}. {share:.0%} of their held-out frames were mixed up."
+        for one, other, share in added.confused[:_MOST_PAIRS]
+    ]
+    if len(added.confused) > _MOST_PAIRS:
+        lines.append(f"The same holds for {len(added.confused) - _MOST_PAIRS} more pairs.")
+    return lines and [*lines, "Check their folders, and label longer or closer clips of them."]
+
+
+def tally_report(tally: Tally, sources: Sequence[Source]) -> list[str]:
+    """What was learned, what was skipped, and what the guard did."""
+    lines = [
+        f"Read {tally.read:,} frames, and found {tally.cuts:,} cuts.",
+        f"Learned from {tally.learned.total():,}"
+        + (f": {listing(tally.learned)}." if tally.learned else "."),
+    ]
+    if tally.guessed:
+        lines.append(f"{tally.guessed:,} {_GUESSED}")
+    if tally.released:
+        lines.append(f"Also learned from {tally.released:,} frames that were held back before.")
+    lines += [
+        f"Undecided: {tally.undecided:,}."
+        + bool(tally.undecided) * " Later footage may decide them, and `tcoh undecided` lists them.",
+        f"Skipped: {tally.thinned:,} like the frame before, {tally.bare:,} empty, "
+        f"{tally.skipped:,} of no use to the strategy"
+        + (f", {tally.repeated:,} that the model has already." if tally.repeated else "."),
+        _guard_report(tally, sources),
+    ]
+    return [*lines, _MOSTLY_SKIPPED] if 2 * tally.skipped > tally.read else lines
+
+
+def _guard_report(tally: Tally, sources: Sequence[Source]) -> str:
+    if tally.taken_back:
+        taken_back = ", ".join(f"{count:,} frames for {why}" for why, count in tally.taken_back.items())
+        return f"The guard stepped in, and took back {taken_back}."
+    if tally.held:
+        held = listing(
+            collections.Counter({sources[n].name: count for n, count in tally.held.items()}), "files"
+        )
+        return f"The guard stepped in, and held back {tally.held.total():,} frames: {held}.\n{_HELD_BACK}"
+    return "The guard did not step in."

@@ -1,0 +1,97 @@
+"""Splits a set into labelled clips, unlabelled videos and test frames. A turn picks what is labelled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tcoh.data.places.sets import PlaceSet
+from tcoh.errors import unknown_choice
+
+STREAMS = ("mixed", "clips", "skewed", "one_class", "strangers")
+_STREAMED, _TESTED_FROM = 0.6, 0.7  # Shares of a session's clip.
+_SHORTEST_PIECE, _LONGEST_PIECE = 8, 24
+_TRACK_VIDEOS = 4
+
+
+class Split(NamedTuple):
+    """Rows of a set. `unseen` is from places that are not streamed either, and may be empty."""
+
+    labelled: list[np.ndarray]
+    videos: list[np.ndarray]
+    test: np.ndarray
+    unseen: np.ndarray
+
+
+def split(footage: PlaceSet, turn: int, stream: str = "mixed") -> Split:
+    """docs/data.md describes each stream."""
+    if stream not in STREAMS:
+        raise unknown_choice("stream", stream, STREAMS)
+    rng, labels, classes = np.random.default_rng(turn), footage.labels, footage.labels.max() + 1
+    splitter = {"sessions": _split_sessions, "tracks": _split_tracks, "spaces": _split_spaces}[footage.form]
+    labelled, videos, test, unseen = splitter(footage, turn, rng)
+    match stream:
+        case "clips":
+            videos = _shuffled([video[labels[video] == k] for video in videos for k in range(classes)], rng)
+        case "skewed":
+            videos = [each[(labels[each] == 0) | (5 * np.arange(len(each)) < len(each))] for each in videos]
+        case "one_class":
+            videos = [video[labels[video] == 0] for video in videos]
+        case "strangers":
+            named = labels < classes - classes // 3
+            labelled = [clip for clip in labelled if named[clip[0]]]
+            test, unseen = test[named[test]], unseen[named[unseen]]
+    return Split(labelled, [video for video in videos if len(video) > 2], test, unseen)
+
+
+def _split_sessions(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Split:
+    home, *others = np.roll(np.unique(footage.places), -turn)
+    count = len(others) - ((len(others) + 1) // 5 if len(others) >= 6 else 0)
+    streamed, unseen = (
+        [_clips_in(footage, each) for each in part] for part in (others[:count], others[count:])
+    )
+    videos = [_spliced([clip[: int(_STREAMED * len(clip))] for clip in clips], rng) for clips in streamed]
+    test = _rows([clip[int(_TESTED_FROM * len(clip)) :] for clips in streamed for clip in clips])
+    return Split(_clips_in(footage, home), videos, test, _rows([_rows(clips) for clips in unseen]))
+
+
+def _split_tracks(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Split:
+    labelled, tested, streamed = [], [], []
+    for label in range(footage.labels.max() + 1):
+        first, *rest = _shuffled([clip for clip in footage.clips if footage.labels[clip[0]] == label], rng)
+        quarter = (len(rest) + 1) // 4
+        labelled.append(first)
+        tested += rest[:quarter]
+        streamed += rest[quarter:]
+    streamed = _shuffled(streamed, rng)
+    videos = [_rows(streamed[number::_TRACK_VIDEOS]) for number in range(_TRACK_VIDEOS)]
+    return Split(labelled, videos, _rows(tested), _rows([]))
+
+
+def _split_spaces(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Split:
+    home, other = (_clips_in(footage, camera) for camera in np.roll(np.unique(footage.places), -turn))
+    changing = [clip for clip in home if 0.2 < np.mean(footage.labels[clip] == 0) < 0.8]
+    labelled = [clip[footage.labels[clip] == k] for clip in _shuffled(changing, rng)[:2] for k in (0, 1)]
+    return Split(labelled, other[::2], _rows(other[1::2]), _rows([]))
+
+
+def _spliced(clips: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """One video, in which pieces of the clips take turns. A clip with more left is likelier to be next."""
+    sizes, done, pieces = np.array([len(clip) for clip in clips]), np.zeros(len(clips), int), []
+    while (left := np.maximum(sizes - done, 0)).any():
+        number = rng.choice(len(clips), p=left / left.sum())
+        length = rng.integers(_SHORTEST_PIECE, _LONGEST_PIECE + 1)
+        pieces.append(clips[number][done[number] :][:length])
+        done[number] += length
+    return _rows(pieces)
+
+
+def _clips_in(footage: PlaceSet, place: str) -> list[np.ndarray]:
+    return [clip for clip, where in zip(footage.clips, footage.places, strict=True) if where == place]
+
+
+def _shuffled(clips: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    return [clips[number] for number in rng.permutation(len(clips))]
+
+
+def _rows(clips: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, int), *clips])

@@ -1,0 +1,1 @@
+"""From frames to features: the backbones, the views that they compute, and the cache."""

@@ -1,0 +1,121 @@
+"""The frames that a model keeps. Every tuning adds to them, and solves again from the start."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from tcoh.methods.sst_p.algebra import Rows, padded, squared_distances
+from tcoh.methods.sst_p.blend import GENERAL, available
+from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
+from tcoh.methods.sst_p.links import Labels
+from tcoh.methods.sst_p.metric import Views
+
+Mask = Bool[np.ndarray, " frame"]
+
+_LABEL_WEIGHT = 4  # How many times as many frames a labelled cell keeps.
+_FEWEST = 6  # Frames of an unlabelled cell. Fewer would lose the order in time.
+_SAME_PICTURE = 0.01  # A squared distance between plain points that saving a picture again can cause.
+
+
+class Archive(NamedTuple):
+    """Frames in the order of their arrival. Those of one file are consecutive.
+
+    Attributes:
+        keys: All views of each frame, in float16.
+        labels: The class that a user gave, or -1.
+        files: The number of the file, or of the piece of a long one.
+        cuts: The chance that the class is drawn afresh before the frame.
+        digests: A hash of the whole file's keys, by which it is known if it comes again.
+    """
+
+    keys: Float[np.ndarray, "frame feature"]
+    labels: Labels
+    files: Int[np.ndarray, " frame"]
+    cuts: Chances
+    digests: Int[np.ndarray, " frame"]
+
+
+def archive_of(keys: Rows, views: Views, label: int = -1, left_out: Mask | None = None) -> Archive:
+    """One file's frames. Those that are `left_out` leave a cut behind."""
+    stored, count = keys.astype(np.float16), len(keys)
+    digest = np.frombuffer(hashlib.sha256(stored.tobytes()).digest(), "<i8")[0]
+    cuts = cut_chances(_plain_points(stored, views))
+    whole = Archive(stored, np.full(count, label), np.zeros(count, int), cuts, np.full(count, digest))
+    if left_out is None:
+        return whole
+    return subset(whole._replace(cuts=np.where(left_out, np.float32(1), cuts)), ~left_out)
+
+
+def joined(archives: Sequence[Archive]) -> Archive:
+    """End to end, with the files numbered from 0."""
+    whole = Archive(*map(np.concatenate, zip(*archives, strict=True)))
+    starts = np.concatenate([np.diff(each.files, prepend=-1) != 0 for each in archives])
+    return whole._replace(files=np.cumsum(starts) - 1)
+
+
+def subset(archive: Archive, kept: Mask) -> Archive:
+    """The frames that a mask keeps. Each takes the likeliest cut since the one before."""
+    if kept.all():
+        return archive
+    rows = np.flatnonzero(kept)
+    part = Archive(*(each[rows] for each in archive))
+    if not len(rows):
+        return part
+    return part._replace(cuts=np.maximum.reduceat(archive.cuts[: rows[-1] + 1], np.append(0, rows[:-1] + 1)))
+
+
+def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
+    """The labelled frames that a correction of another class is more like than neighbouring frames are.
+
+    A clip of which that holds for most frames is contradicted as a whole.
+    """
+    rows = np.flatnonzero(archive.labels >= 0)
+    old, new = _plain_points(archive.keys[rows], views), _plain_points(corrections.keys, views)
+    steps = (np.diff(new, axis=0) ** 2).sum(axis=1)[corrections.cuts[1:] < CUT]
+    reach = max(_SAME_PICTURE, np.median(steps) / 2 if len(steps) else 0)
+    distances = np.asarray(squared_distances(padded(old), padded(new)))[: len(old), : len(new)]
+    # Two classes of a fixed camera can be nearer than `reach`. A frame that a correction of its own class
+    # matches better has been confirmed.
+    found = np.zeros(len(archive.keys), bool)
+    nearest = distances.argmin(axis=1)
+    found[rows] = (distances.min(axis=1) < reach) & (corrections.labels[nearest] != archive.labels[rows])
+    return found | (2 * np.bincount(archive.files, found) > np.bincount(archive.files))[archive.files]
+
+
+def thinning(archive: Archive, unlabelled_cells: np.ndarray, capacity: int) -> Mask:
+    """Marks at most `capacity` frames to keep: as many from each cell, and evenly spaced in time.
+
+    A labelled cell is a clip, or a class where the clips are too many. Where the unlabelled cells are too
+    many, those that were seen longest ago go.
+    """
+    labelled = archive.labels >= 0
+    if len(labelled) <= capacity:
+        return np.ones(len(labelled), bool)
+    few_clips = 2 * len(np.unique(archive.files[labelled])) <= capacity
+    cells = np.where(labelled, -1 - (archive.files if few_clips else archive.labels), unlabelled_cells)
+    order = np.argsort(cells, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
+    members.sort(key=lambda rows: (not labelled[rows[0]], -rows[-1]))
+    sizes, given = np.array([len(rows) for rows in members]), labelled[[rows[0] for rows in members]]
+    room = capacity - min(labelled.sum(), capacity // 2)
+    sizes[np.cumsum(np.minimum(sizes, _FEWEST) * ~given) > room] = 0
+
+    quotas = np.zeros_like(sizes)
+    while (room := capacity - quotas.sum()) and (quotas < sizes).any():
+        # The first turn gives each cell one frame, so that no class is lost.
+        turn = np.minimum(sizes - quotas, np.where(given & quotas.any(), _LABEL_WEIGHT, 1))
+        quotas += np.diff(np.minimum(np.cumsum(turn), room), prepend=0)
+    kept = np.zeros(len(labelled), bool)
+    for rows, quota in zip(members, quotas, strict=True):
+        kept[rows[((np.arange(quota) + 0.5) * len(rows) / max(quota, 1)).astype(int)]] = True
+    return kept
+
+
+def _plain_points(keys: Rows, views: Views) -> Rows:
+    """The views under the general blend, with nothing learned."""
+    blend = available(GENERAL, views)
+    shares = {name: weight / sum(blend.values()) for name, weight in blend.items()}
+    return np.hstack([keys[:, views[name]].astype(np.float32) * shares[name] ** 0.5 for name in blend])

@@ -1,0 +1,112 @@
+"""SST-P from end to end: an archive of frames in, a classifier and a verdict on each frame out."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise
+from tcoh.methods.sst_p.archive import Archive, Mask, subset, thinning
+from tcoh.methods.sst_p.blend import AT_HOME, AT_HOME_SHRINKAGE, GENERAL, available, choose_blend
+from tcoh.methods.sst_p.classifier import Classifier, fit_classifier
+from tcoh.methods.sst_p.cuts import CUT, Chances, revised_for_file, with_swings
+from tcoh.methods.sst_p.inference import infer, place_offsets
+from tcoh.methods.sst_p.links import class_gap
+from tcoh.methods.sst_p.metric import SHRINKAGE, Blend, Metric, Views, embed, fit_metric
+from tcoh.methods.sst_p.places import Places, familiar
+from tcoh.methods.sst_p.settings import PlaceSettings
+from tcoh.methods.sst_p.sorting import Verdict, labelled_only, sort_frames
+
+_GUESS_WEIGHT = 0.1  # Of a guessed frame in the classifier, where a labelled or linked one has 1.
+_LONE_GUESS_WEIGHT = 0.02
+_DEFAULTS = PlaceSettings()
+
+
+class Solution(NamedTuple):
+    """A classifier, and what became of each frame.
+
+    Attributes:
+        confusion: Counts of held-out labelled frames, by true class (rows) and predicted class.
+        verdicts: Values of `Verdict`.
+        beliefs: Class probabilities. A frame that was not learned from has zeros.
+        places: The number of each frame's place.
+        cuts: The chances of a cut, revised.
+        kept: The frames to keep. Those among them that were learned from are the classifier's supports.
+    """
+
+    classifier: Classifier
+    confusion: np.ndarray
+    verdicts: np.ndarray
+    beliefs: Beliefs
+    places: Places
+    cuts: Chances
+    kept: Mask
+
+
+def solve(
+    archive: Archive, views: Views, classes: int, capacity: int, settings: PlaceSettings = _DEFAULTS
+) -> Solution:
+    """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a labelled frame."""
+    archive, labelled = archive._replace(keys=archive.keys.astype(np.float32)), archive.labels >= 0
+    given = subset(archive, labelled)
+    choice = choose_blend(given.keys, given.labels, given.files, given.cuts < CUT, views, classes)
+    if not settings.blending:
+        choice = choice._replace(blend={next(iter(available(GENERAL, views))): 1.0})
+
+    space = functools.partial(_space, views, choice.blend, SHRINKAGE, settings)
+    metric, points = space(archive, labelled)
+    sorting = labelled_only(archive, views)
+    if not labelled.all():
+        archive = archive._replace(cuts=_revised_cuts(archive, points, classes))
+        metric, points = space(archive, np.ones_like(labelled))
+        sorting = sort_frames(archive, pairwise(points), views, classes, settings)
+        at_home = familiar(sorting.labels, sorting.places).all() and Verdict.GUESSED in sorting.verdicts
+        if at_home and choice.blend.keys() == {"edges", "colours"}:
+            space = functools.partial(_space, views, AT_HOME, AT_HOME_SHRINKAGE, settings)
+            metric, points = space(archive, np.ones_like(labelled))
+            sorting = sort_frames(archive, pairwise(points), views, classes, settings)
+
+    # From here on, frames that are not learned from have no say at all.
+    used, guessed = sorting.verdicts <= Verdict.GUESSED, sorting.verdicts == Verdict.GUESSED
+    if not used.all():
+        metric, points = space(archive, used)
+    labels, places = sorting.labels[used], np.unique(sorting.places[used], return_inverse=True)[1]
+    offsets = place_offsets(points[used], labels, places, classes) * settings.offsets
+    beliefs = (sorting.labels[:, None] == np.arange(classes)).astype(np.float32)
+    if guessed.any():
+        centred, cuts = points[used] - offsets[places], subset(archive, used).cuts
+        beliefs[used] = infer(centred, labels, places, cuts, classes, settings)
+
+    cells = (classes + 1) * sorting.places + np.where(used, beliefs.argmax(axis=1), classes)
+    kept = thinning(archive, cells, capacity)
+    rows, weights = kept & used, np.where(guessed, _GUESS_WEIGHT, 1)
+    if classes == 2:
+        # Varied things of one class can pass for two. A place's offset is then mostly that class, so it is
+        # not damped, and a place that no other confirms counts for less.
+        offsets, alone = offsets[:1], len(np.unique(sorting.places[guessed])) == 1
+        weights = np.where(guessed & alone, _LONE_GUESS_WEIGHT, weights)
+    classifier = fit_classifier(
+        metric, points[rows], beliefs[rows], weights[rows], archive.labels[rows], offsets
+    )
+    return Solution(
+        classifier, choice.confusion, sorting.verdicts, beliefs, sorting.places, archive.cuts, kept
+    )
+
+
+def _revised_cuts(archive: Archive, points: Rows, classes: int) -> Chances:
+    """Revises the unlabelled files' cuts by what the labels say of the distances between classes."""
+    labelled = archive.labels >= 0
+    means = np.stack([points[archive.labels == k].mean(axis=0) for k in range(classes)])
+    gap = class_gap(pairwise(points[labelled]), archive.labels[labelled])
+    files = np.split(np.arange(len(points)), np.flatnonzero(np.diff(archive.files)) + 1)
+    cuts = np.concatenate([revised_for_file(archive.cuts[rows], points[rows], gap) for rows in files])
+    return np.where(labelled, archive.cuts, with_swings(cuts, points, means))
+
+
+def _space(
+    views: Views, blend: Blend, shrinkage: float, settings: PlaceSettings, archive: Archive, rows: Mask
+) -> tuple[Metric, Rows]:
+    """The metric of some frames' runs, and every frame's point in it."""
+    part = subset(archive, rows)
+    metric = fit_metric(part.keys, (part.cuts < CUT) & settings.whitening, views, blend, shrinkage)
+    return metric, embed(metric, views, archive.keys)
