@@ -14,7 +14,9 @@ from tcoh.classifier.tally import Added, Tally
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.learners.memory import MemorySettings
+from tcoh.methods.sst_p.algebra import Beliefs, padded
 from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, joined, subset, thinning
+from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.cuts import CUT
 from tcoh.methods.sst_p.solve import Solution, solve
 from tcoh.methods.sst_p.sorting import Verdict
@@ -39,7 +41,7 @@ def fit(
 def add_labelled(
     model: VideoModel, knowledge: PlaceKnowledge, labelled: Labelled, fps: float | None, progress: Progress
 ) -> tuple[VideoModel, Added]:
-    """Solves again with the new labels, so that nothing which was guessed without them stays."""
+    """Solves again with the new labels. Earlier guesses count a little, if the old labels still hold."""
     classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled])), knowledge.archive
     capacity = _room(model.settings, len(classes))
     room = max(capacity - len(old.keys), _OVERFLOW, 2 * len(labelled))
@@ -51,7 +53,11 @@ def add_labelled(
     if len(left) < 2:
         raise InputError(f"--labelled would turn every labelled frame into '{classes[left[0]]}'")
     archive = archive._replace(labels=np.where(archive.labels < 0, -1, np.searchsorted(left, archive.labels)))
-    knowledge, solution = _learn(model.encoder, tuple(classes[k] for k in left), archive, capacity)
+    earlier = None
+    if classes == knowledge.classes and len(left) == len(classes) and not replaced.any():
+        points = points_of(knowledge.classifier, model.encoder.views, archive.keys.astype(np.float32))
+        earlier = np.asarray(classify(knowledge.classifier, padded(points))[0])[: len(points)]
+    knowledge, solution = _learn(model.encoder, tuple(classes[k] for k in left), archive, capacity, earlier)
     added = Added(counts, int(replaced.sum()), _confused(knowledge.classes, solution))
     return dataclasses.replace(model, knowledge=knowledge), added
 
@@ -140,9 +146,13 @@ def _room(settings: MemorySettings, classes: int) -> int:
 
 
 def _learn(
-    encoder: Encoder, classes: tuple[str, ...], archive: Archive, capacity: int
+    encoder: Encoder,
+    classes: tuple[str, ...],
+    archive: Archive,
+    capacity: int,
+    earlier: Beliefs | None = None,
 ) -> tuple[PlaceKnowledge, Solution]:
-    solution = solve(archive, encoder.views, len(classes), capacity)
+    solution = solve(archive, encoder.views, len(classes), capacity, earlier=earlier)
     kept = subset(archive._replace(cuts=solution.cuts), solution.kept)
     return PlaceKnowledge(classes, kept, solution.verdicts[solution.kept], solution.classifier), solution
 

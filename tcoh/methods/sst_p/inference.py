@@ -18,6 +18,7 @@ _FROM_NEIGHBOURS = 0.6
 _LEAD = 3.0
 _FLOOR = 0.02
 _EVENINGS = 3
+_INERTIA, _DOUBT = 0.4, 0.1
 _JOINT_ROUNDS = 2  # The last rounds, in which a place also learns from itself.
 
 
@@ -39,14 +40,24 @@ def place_offsets(points: Rows, labels: Labels, places: Places, classes: int) ->
 
 
 def infer(
-    centred: Rows, labels: Labels, places: Places, cuts: Chances, classes: int, settings: PlaceSettings
+    centred: Rows,
+    labels: Labels,
+    places: Places,
+    cuts: Chances,
+    classes: int,
+    settings: PlaceSettings,
+    earlier: Beliefs | None = None,
 ) -> Beliefs:
-    """Each frame's class probabilities. A frame with a label keeps it."""
+    """Each frame's class probabilities. A frame with a label keeps it.
+
+    `earlier` beliefs settle close calls, which would otherwise flip at any small change of the labels.
+    """
     distances, known = pairwise(centred), labels >= 0
     kernel = np.exp(distances / -max(distances.mean(), 1e-6))
     members = [np.flatnonzero(places == place) for place in np.unique(places[~known])]
     graphs = [_neighbour_graph(distances[np.ix_(rows, rows)]) for rows in members]
     certain = np.eye(classes, dtype=np.float32)[labels]
+    inertia = 1 if earlier is None else (earlier + _DOUBT) ** _INERTIA
     del distances
 
     def within_places(values: Beliefs, to_beliefs: Callable[[Beliefs], Beliefs]) -> Beliefs:
@@ -61,7 +72,7 @@ def infer(
 
     def settled(scores: Beliefs) -> Beliefs:
         for rounds_left in reversed(range(settings.rounds)):
-            beliefs = within_places(within_runs(within_places(scores, sharpened)), np.asarray)
+            beliefs = within_places(within_runs(within_places(scores, sharpened) * inertia), np.asarray)
             apart = settings.leave_place_out and rounds_left > _JOINT_ROUNDS
             scores = regression.scores(beliefs - 1 / classes, apart=apart)
         return within_runs(beliefs)

@@ -69,7 +69,7 @@ def lopsided(labels: Labels, places: Places) -> Bool[np.ndarray, " place"]:
     counts = np.zeros((places.max() + 1, labels.max() + 1))
     np.add.at(counts, (places[labels >= 0], labels[labels >= 0]), 1)
     known = counts.sum(axis=1)
-    return (known >= _TELLING * np.bincount(places)) & (2 * counts.max(axis=1) >= known)
+    return (known >= _TELLING * np.bincount(places)) & (2 * counts.max(axis=1, initial=0) >= known)
 
 
 def variety(distances: Pairs, cuts: Chances, classes: int) -> float:

@@ -44,12 +44,20 @@ class Solution(NamedTuple):
 
 
 def solve(
-    archive: Archive, views: Views, classes: int, capacity: int, settings: PlaceSettings = _DEFAULTS
+    archive: Archive,
+    views: Views,
+    classes: int,
+    capacity: int,
+    settings: PlaceSettings = _DEFAULTS,
+    earlier: Beliefs | None = None,
 ) -> Solution:
-    """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a labelled frame."""
+    """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a labelled frame.
+
+    `earlier` is what was believed of each frame before a correction.
+    """
     archive, labelled = archive._replace(keys=archive.keys.astype(np.float32)), archive.labels >= 0
-    given = subset(archive, labelled)
-    choice = choose_blend(given.keys, given.labels, given.files, given.cuts < CUT, views, classes)
+    clips = subset(archive, labelled)
+    choice = choose_blend(clips.keys, clips.labels, clips.files, clips.cuts < CUT, views, classes)
     if not settings.blending:
         choice = choice._replace(blend={next(iter(available(GENERAL, views))): 1.0})
 
@@ -61,7 +69,7 @@ def solve(
         metric, points = space(archive, np.ones_like(labelled))
         sorting = sort_frames(archive, pairwise(points), views, classes, settings)
         at_home = familiar(sorting.labels, sorting.places).all() and Verdict.GUESSED in sorting.verdicts
-        if at_home and choice.blend.keys() == {"edges", "colours"}:
+        if at_home and not sorting.corrected.any() and choice.blend.keys() == {"edges", "colours"}:
             space = functools.partial(_space, views, AT_HOME, AT_HOME_SHRINKAGE, settings)
             metric, points = space(archive, np.ones_like(labelled))
             sorting = sort_frames(archive, pairwise(points), views, classes, settings)
@@ -71,11 +79,16 @@ def solve(
     if not used.all():
         metric, points = space(archive, used)
     labels, places = sorting.labels[used], np.unique(sorting.places[used], return_inverse=True)[1]
-    offsets = place_offsets(points[used], labels, places, classes) * settings.offsets
+    # Corrections are no fair sample of a new place, so they have no part in its offset or its evening.
+    corrected, given = sorting.corrected[used], labelled[used]
+    fair = ~(corrected & given)
+    offsets = place_offsets(points[used][fair], np.where(corrected, -1, labels)[fair], places[fair], classes)
+    offsets *= settings.offsets
     beliefs = (sorting.labels[:, None] == np.arange(classes)).astype(np.float32)
     if guessed.any():
         centred, cuts = points[used] - offsets[places], subset(archive, used).cuts
-        beliefs[used] = infer(centred, labels, places, cuts, classes, settings)
+        earlier = None if earlier is None else earlier[used]
+        beliefs[used] = infer(centred, labels, np.where(given, -1, places), cuts, classes, settings, earlier)
 
     cells = (classes + 1) * sorting.places + np.where(used, beliefs.argmax(axis=1), classes)
     kept = thinning(archive, cells, capacity)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcoh.methods.sst_p.algebra import Pairs
-from tcoh.methods.sst_p.archive import Archive
+from tcoh.methods.sst_p.archive import Archive, Mask
 from tcoh.methods.sst_p.cuts import runs_of
 from tcoh.methods.sst_p.links import Labels, class_gap, link
 from tcoh.methods.sst_p.metric import Views
@@ -38,11 +38,12 @@ class Verdict(enum.IntEnum):
 
 
 class Sorting(NamedTuple):
-    """For each frame: its given or linked label, its verdict, and its place."""
+    """Each frame's given or linked label, verdict and place, and whether corrections came after its guess."""
 
     labels: Labels
     verdicts: np.ndarray
     places: Places
+    corrected: Mask
 
 
 def labelled_only(archive: Archive, views: Views) -> Sorting:
@@ -51,14 +52,16 @@ def labelled_only(archive: Archive, views: Views) -> Sorting:
     groups = cluster(scenes_of(archive.keys[labelled], archive.files[labelled], views), 1)
     places = np.full(len(labelled), groups.max() + 1)
     places[labelled] = groups[np.unique(archive.files[labelled], return_inverse=True)[1]]
-    return Sorting(archive.labels, np.where(labelled, Verdict.LABELLED, Verdict.HELD), places)
+    return Sorting(
+        archive.labels, np.where(labelled, Verdict.LABELLED, Verdict.HELD), places, np.zeros_like(labelled)
+    )
 
 
 def sort_frames(
     archive: Archive, distances: Pairs, views: Views, classes: int, settings: PlaceSettings
 ) -> Sorting:
     """`distances` are between the frames' points."""
-    labels, verdicts, places = (part.copy() for part in labelled_only(archive, views))
+    labels, verdicts, places, _ = (part.copy() for part in labelled_only(archive, views))
     gap, unlabelled = class_gap(distances, labels), np.flatnonzero(labels < 0)
     files = np.split(unlabelled, np.flatnonzero(np.diff(archive.files[unlabelled])) + 1)
 
@@ -69,23 +72,44 @@ def sort_frames(
     groups = group_files(scenes, np.array([variety_of(rows) for rows in files]), classes)
     places[unlabelled] += np.repeat(groups if settings.grouping else range(len(files)), list(map(len, files)))
 
+    def varied_and_new(grown: Labels) -> Mask:
+        """Marks the unlabelled frames of places that are not familiar, and can be learned from."""
+        new = np.setdiff1d(places[unlabelled], np.flatnonzero(familiar(grown, places)))
+        safe = varied_enough(np.array([variety_of(np.flatnonzero(places == place)) for place in new]))
+        return np.isin(places, new[safe | (not settings.holding)])
+
     # In a still scene a match must be close. Otherwise a change of light would pass for one.
-    runs, reach = runs_of(archive.cuts), np.full(len(labels), gap)
+    runs, steps = runs_of(archive.cuts), np.full(len(labels), gap)
     for rows in (rows for rows in files if len(rows) > 1):
-        usual = np.median(distances[rows[1:], rows[:-1]])
-        reach[rows] = np.clip(_REACH_IN_STEPS * usual, _LEAST_REACH * gap, gap)
-    grown = link(distances, labels, runs, classes, reach) if settings.links else labels
-    homes, linked = familiar(grown, places), (grown >= 0) & (labels < 0)
+        steps[rows] = np.median(distances[rows[1:], rows[:-1]])
+    reach = np.clip(_REACH_IN_STEPS * steps, _LEAST_REACH * gap, gap)
+
+    def grow(given: Labels, reach: np.ndarray) -> Labels:
+        return link(distances, given, runs, classes, reach) if settings.links else given
+
+    # Labels that came after unlabelled footage are corrections. A place that was new before them stays so.
+    order, corrected = np.arange(len(labels)), np.zeros(len(labels), bool)
+    corrections = (labels >= 0) & (order > unlabelled[0])
+    if corrections.any():
+        earlier = order < order[corrections][-1]
+        corrected = varied_and_new(grow(np.where(corrections, -1, labels), reach)) & earlier
+    grown = grow(labels, np.where(corrected, 0, reach))
+    if corrected.any():
+        # They need not show every class of the place that they join, so they label only their own pictures.
+        across = distances[np.ix_(corrections, corrected)]
+        same, joins = across.min(axis=0) <= steps[corrected] / 2, across.min(axis=1) < gap
+        grown[corrected] = np.where(same, labels[corrections][across.argmin(axis=0)], -1)
+        places[corrections] = np.where(joins, places[corrected][across.argmin(axis=1)], places[corrections])
+        corrected[corrections] = joins
+
+    verdicts[(corrected | varied_and_new(grown)) & (labels < 0)] = Verdict.GUESSED
+    linked = (grown >= 0) & (labels < 0)
     # More of one class alone would only tilt the classifier toward it.
-    if len(np.unique(grown[linked])) > 1 or not settings.holding:
+    if len(np.unique(grown[linked])) > 1 or (linked & corrected).any() or not settings.holding:
         labels, verdicts[linked] = grown, Verdict.LINKED
         # Evening is wrong where the classes are lopsided, and what a still scene does not link is new.
         near = np.isin(runs, runs[distances[labels >= 0].min(axis=0) < STRANGER * gap])
         guessable = near & ~lopsided(labels, places)[places] & (reach > _STILL_REACH * gap)
-        rest = homes[places] & (labels < 0)
+        rest = familiar(labels, places)[places] & (labels < 0) & ~corrected
         verdicts[rest] = np.where(guessable[rest], Verdict.GUESSED, Verdict.UNDECIDED)
-
-    new = np.flatnonzero(~homes)
-    safe = varied_enough(np.array([variety_of(np.flatnonzero(places == place)) for place in new]))
-    verdicts[np.isin(places, new[safe | (not settings.holding)]) & (labels < 0)] = Verdict.GUESSED
-    return Sorting(labels, verdicts, places)
+    return Sorting(labels, verdicts, places, corrected)

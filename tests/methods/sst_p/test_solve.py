@@ -71,6 +71,24 @@ def test_one_class_is_held_back_and_changes_nothing_until_the_others_come(seed):
     assert released.beliefs[60:108].argmax(axis=1).tolist() == [1] * 48
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_correction_of_one_class_does_not_spread_over_its_place_or_silence_it(seed):
+    world = World(seed)
+    videos = [world.video(place) for place in (1, 2, 3)]
+    solution = solved([*world.labelled(), *videos, archive_of(videos[0].keys[12:24], VIEWS, 1)])
+    assert (
+        solution.verdicts[60:132].tolist()
+        == [Verdict.GUESSED] * 12 + [Verdict.LINKED] * 12 + [Verdict.GUESSED] * 48
+    )
+    assert solution.places[-1] == solution.places[60]
+    assert world.accuracy(solution) > 0.95
+
+
+def test_the_corrections_may_be_the_only_labels_left():
+    world = World(0)
+    assert world.accuracy(solved([*(world.video(place) for place in (1, 2, 3)), *world.labelled()])) > 0.95
+
+
 @pytest.mark.parametrize("telling", ["dinov2", "edges"])
 def test_the_view_that_tells_the_classes_apart_leads(telling):
     metric = solved(World(0, telling).labelled()).classifier.metric
