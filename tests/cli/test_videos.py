@@ -323,9 +323,10 @@ def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monk
     assert f"{model}: this model has format 2, and needs a newer tcoh" in tcoh("undo", model).err
 
 
-def test_a_format_1_model_predicts_as_it_did_and_can_be_undone(tcoh, tmp_path):
-    shutil.copy(SAMPLES / "model_1.tcoh", model := tmp_path / "model")
-    expected = list(csv.DictReader((SAMPLES / "model_1.csv").read_text().splitlines()))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp_path, version):
+    shutil.copy(SAMPLES / f"model_{version}.tcoh", model := tmp_path / "model")
+    expected = list(csv.DictReader((SAMPLES / f"model_{version}.csv").read_text().splitlines()))
     found = rows(tcoh("predict", model, SAMPLES / "model_1.gif"))
     assert [row["label"] for row in found] == [row["label"] for row in expected]
     np.testing.assert_allclose(
@@ -333,6 +334,7 @@ def test_a_format_1_model_predicts_as_it_did_and_can_be_undone(tcoh, tmp_path):
     )
     assert tcoh("undo", model).code == 0
     assert load_model(model).knowledge.classes == ("car", "plane")
+    assert tcoh("tune", model, SAMPLES / "model_1.gif", f"--out={model}").code == 0
 
 
 def test_default_thinning_keeps_short_clips_and_every_change(tmp_path):
@@ -399,9 +401,7 @@ def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, method, tmp_path)
     assert kept.sum() >= 250
 
 
-@pytest.mark.skipif(
-    not os.environ.get("TCOH_TEST_PRETRAINED"), reason="downloads DINOv2: set TCOH_TEST_PRETRAINED=1"
-)
+@pytest.mark.usefixtures("pretrained")
 def test_a_backbone_model_carries_its_weights(tcoh, videos, tmp_path, monkeypatch):
     flags = ("--backbone=dinov2-small", "--size=56", "--capacity=100", f"--out={tmp_path}/m")
     assert tcoh("fit", videos / "labelled", *flags).code == 0

@@ -1,0 +1,137 @@
+"""What `fit`, `tune` and `watch` learn and say, when the footage is not from the labelled place."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tcoh.classifier import samples
+from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge
+from tcoh.classifier.model_file import load_model
+from tcoh.cli.main import main
+from tcoh.data.footage import write_video
+from tcoh.methods.sst_p.sorting import Verdict
+
+HISTOGRAMS = "--backbone=histograms"
+
+
+@pytest.fixture(scope="module")
+def toys(tmp_path_factory):
+    samples.write_samples(folder := tmp_path_factory.mktemp("toys"))
+    assert main(["fit", f"{folder}/labelled", f"--out={folder}/fitted", HISTOGRAMS]) == 0
+    return folder
+
+
+def score(tcoh, model, folder):
+    return json.loads(tcoh("evaluate", model, folder).out)["balanced_accuracy"]
+
+
+def test_one_class_in_a_new_place_is_held_back_until_the_others_come(tcoh, toys, tmp_path):
+    rng, model = np.random.default_rng(0), tmp_path / "model"
+    car = samples.make_toys(rng)["car"]
+    write_video(tmp_path / "car.mp4", samples.film_turn(car, samples.NEW_PLACES["kitchen"], rng, 80), 10)
+    report = tcoh("tune", toys / "fitted", tmp_path / "car.mp4", f"--out={model}").out
+    assert "Learned from 0." in report
+    assert f"held back 80 frames: {tmp_path / 'car.mp4'} (80)" in report
+    assert "footage of the other classes" in report
+    assert score(tcoh, model, toys / "test") == score(tcoh, toys / "fitted", toys / "test")
+    report = tcoh("tune", model, toys / "unlabelled", f"--out={model}").out
+    assert "Also learned from 80 frames that were held back" in report
+    assert "their classes are guesses" in report
+
+
+def test_a_video_a_day_equals_one_call_and_a_second_pass_changes_nothing(tcoh, toys, tmp_path):
+    days = sorted((toys / "unlabelled").iterdir())[:2]
+    tcoh("tune", toys / "fitted", *days, f"--out={tmp_path}/once")
+    shutil.copy(toys / "fitted", daily := tmp_path / "daily")
+    for day in days:
+        tcoh("tune", daily, day, f"--out={daily}")
+    before = score(tcoh, daily, toys / "test")
+    assert before == pytest.approx(score(tcoh, tmp_path / "once", toys / "test"), abs=0.03)
+    assert "600 that the model has already" in tcoh("tune", daily, days[0], f"--out={daily}").out
+    assert score(tcoh, daily, toys / "test") == before
+
+
+@pytest.mark.parametrize("clips", ["*/kitchen.mp4", "car/*.mp4"])
+def test_a_correction_beats_both_the_tuned_model_and_a_fresh_fit(tcoh, toys, tmp_path, clips):
+    shutil.copytree(toys / "labelled", tmp_path / "all")
+    for clip in (toys / "test").glob(clips):
+        for folder in (tmp_path / "all" / clip.parent.name, tmp_path / "new" / clip.parent.name):
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(clip, folder / f"new {clip.name}")
+    tcoh("fit", tmp_path / "all", f"--out={tmp_path}/fresh", HISTOGRAMS)
+    tcoh("tune", toys / "fitted", toys / "unlabelled", f"--out={tmp_path}/tuned")
+    tcoh("tune", tmp_path / "tuned", f"--labelled={tmp_path}/new", f"--out={tmp_path}/corrected")
+    corrected, *others = (
+        score(tcoh, tmp_path / each, toys / "test") for each in ("corrected", "tuned", "fresh")
+    )
+    assert corrected > max(others)
+
+
+def test_fit_names_the_classes_that_it_cannot_tell_apart(tcoh, toys, tmp_path):
+    folder = shutil.copytree(toys / "labelled", tmp_path / "labelled")
+    shutil.copytree(folder / "plane", folder / "twin")
+    result = tcoh("fit", folder, f"--out={tmp_path}/m", HISTOGRAMS)
+    assert result.code == 0
+    assert [line.split(".")[0] for line in result.err.splitlines() if "Warning" in line] == [
+        "Warning: cannot tell plane from twin"
+    ]
+
+
+def test_with_no_network_fit_uses_histograms_and_says_so(as_user, toys, tmp_path):
+    done = as_user(
+        "-m", "tcoh", "fit", toys / "labelled", "--out=m", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)
+    )
+    assert "this model uses histograms alone" in done.stderr
+    assert "Features: " in done.stdout
+    assert load_model(tmp_path / "m").encoder.backbone == "edges+colours"
+
+
+def test_a_model_can_change_to_sst_m_and_only_undo_changes_it_back(tcoh, toys, tmp_path):
+    model, clip = tmp_path / "model", toys / "test/car/clip.mp4"
+    assert "SST-M's memory" in tcoh("tune", toys / "fitted", clip, f"--out={model}", "--strategy=sst_m").out
+    assert isinstance(load_model(model).knowledge, MemoryKnowledge)
+    refused = tcoh("tune", model, clip, f"--out={model}", "--strategy=sst_p")
+    assert (refused.code, "Fit a new one" in refused.err) == (2, True)
+    tcoh("undo", model)
+    assert isinstance(load_model(model).knowledge, PlaceKnowledge)
+
+
+def test_balanced_accuracy_weighs_the_classes_equally(tcoh, toys, tmp_path):
+    for name, copies in (("car", 3), ("plane", 1)):
+        (tmp_path / name).mkdir()
+        for number in range(copies):
+            shutil.copy(toys / "labelled/car/clip.mp4", tmp_path / name / f"{number}.mp4")
+    scores = json.loads(tcoh("evaluate", toys / "fitted", tmp_path).out)
+    assert (scores["accuracy"], scores["balanced_accuracy"]) == (0.75, 0.5)
+
+
+def room(rng, opening, light=1.0, grey=False):
+    """A fixed camera's view of a door, from shut (0) to open (1)."""
+    pixels = np.kron(np.random.default_rng(5).uniform(70, 190, (8, 8, 3)), np.ones((8, 8, 1)))
+    pixels[14:52, 22:42] = 25
+    pixels[14:52, 22 : 42 - round(20 * opening)] = (170, 120, 70)
+    pixels = light * (pixels.mean(axis=2, keepdims=True) if grey else pixels)
+    return (pixels + rng.normal(0, 2, (64, 64, 3))).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("change", ["none", "dusk", "night mode"])
+@pytest.mark.parametrize("command", ["tune", "watch"])
+def test_a_swinging_door_and_a_change_of_light_teach_no_wrong_class(tcoh, tmp_path, change, command):
+    rng, swing = np.random.default_rng(0), list(np.linspace(0, 1, 8))
+    for opening, name in enumerate(("a shut", "b open")):
+        (tmp_path / "labelled" / name).mkdir(parents=True)
+        write_video(tmp_path / "labelled" / name / "clip.mp4", [room(rng, opening) for _ in range(20)], 10)
+    openings = np.array(([0] * 70 + swing + [1] * 14 + swing[::-1]) * 3)
+    lights = np.linspace(1, 0.3 if change == "dusk" else 1, len(openings))
+    frames = [room(rng, openings[t], lights[t], change == "night mode" and t > 140) for t in range(300)]
+    write_video(tmp_path / "day.mp4", frames, 10)
+    tcoh("fit", tmp_path / "labelled", f"--out={tmp_path}/m", HISTOGRAMS)
+    assert tcoh(command, tmp_path / "m", tmp_path / "day.mp4", f"--out={tmp_path}/m").code == 0
+
+    verdicts = load_model(tmp_path / "m").knowledge.verdicts
+    assert (verdicts == Verdict.LINKED).sum() > 50
+    lines = tcoh("predict", tmp_path / "m", tmp_path / "day.mp4").out.splitlines()[1:]
+    opened, plain = np.array(["b open" in line for line in lines]), np.isin(openings, (0, 1))
+    np.testing.assert_array_equal(opened[plain], openings[plain])
