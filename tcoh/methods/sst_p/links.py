@@ -7,6 +7,10 @@ from tcoh.methods.sst_p.algebra import Pairs
 
 Labels = Int[np.ndarray, " frame"]  # -1 for a frame with no class.
 
+STILL_REACH = 0.3  # In gaps.
+_LEAST_REACH, _MOST_NOISE = 0.03, 0.15  # In gaps.
+_REACH_IN_STEPS = 20
+_LAG = 8
 _ROUNDS = 8
 _RIVAL = 0.5  # A match is at most this share of the squared distance to any other class.
 
@@ -23,6 +27,20 @@ def class_gap(distances: Pairs, labels: Labels) -> float:
     return max(float(np.median(others.min(axis=1))), 1e-6)
 
 
+def step_and_reach(distances: Pairs, gap: float) -> tuple[float, float]:
+    """One file's median step, and how far from a label its frames may be to take it.
+
+    Steps that add up to nothing over several frames are a still scene's noise, and earn no long reach.
+    """
+    step = float(np.median(distances.diagonal(1)))
+    noise = (
+        len(distances) > 2 * _LAG and np.median(distances.diagonal(_LAG)) < 2 * step < 2 * _MOST_NOISE * gap
+    )
+    return step, float(
+        np.clip(_REACH_IN_STEPS * step, _LEAST_REACH * gap, STILL_REACH * gap if noise else gap)
+    )
+
+
 def link(distances: Pairs, labels: Labels, runs: np.ndarray, classes: int, reach: np.ndarray) -> Labels:
     """Grows the labels, to frames within their `reach`. A run whose matches disagree keeps only those."""
     grown, nearest = labels.copy(), class_distances(distances, labels, classes)
@@ -37,3 +55,21 @@ def link(distances: Pairs, labels: Labels, runs: np.ndarray, classes: int, reach
             break
         grown, nearest = matches, np.minimum(nearest, class_distances(distances[new], matches[new], classes))
     return grown
+
+
+def misleading(
+    distances: Pairs, given: Labels, grown: Labels, others: np.ndarray, classes: int
+) -> np.ndarray:
+    """Marks the linked frames that would change which class is nearest to one of the `others`.
+
+    If only a door's open state is linked in a new light, its shut state in that light would pass for open.
+    """
+    across, found = distances[:, others], np.zeros(len(given), bool)
+    before, nearest = (
+        class_distances(across, given, classes).argmin(axis=1),
+        class_distances(across, grown, classes),
+    )
+    for label in np.unique(before):
+        nearer = across[:, before == label] < nearest[before == label, label]
+        found |= nearer.any(axis=1) & (grown != label)
+    return found & (grown >= 0) & (given < 0)

@@ -8,7 +8,7 @@ import numpy as np
 from tcoh.methods.sst_p.algebra import Pairs
 from tcoh.methods.sst_p.archive import Archive, Mask
 from tcoh.methods.sst_p.cuts import runs_of
-from tcoh.methods.sst_p.links import Labels, class_gap, link
+from tcoh.methods.sst_p.links import STILL_REACH, Labels, class_gap, link, misleading, step_and_reach
 from tcoh.methods.sst_p.metric import Views
 from tcoh.methods.sst_p.places import (
     Places,
@@ -23,8 +23,7 @@ from tcoh.methods.sst_p.places import (
 from tcoh.methods.sst_p.settings import PlaceSettings
 
 STRANGER = 2.0  # In gaps. A frame that is farther from all that has a class shows something else.
-_REACH_IN_STEPS = 20
-_LEAST_REACH, _STILL_REACH = 0.03, 0.3  # In gaps.
+_STATE_FRAMES = 8  # A shorter run may be the middle of a movement.
 
 
 class Verdict(enum.IntEnum):
@@ -79,10 +78,10 @@ def sort_frames(
         return np.isin(places, new[safe | (not settings.holding)])
 
     # In a still scene a match must be close. Otherwise a change of light would pass for one.
-    runs, steps = runs_of(archive.cuts), np.full(len(labels), gap)
+    runs, steps, reach = runs_of(archive.cuts), np.full(len(labels), gap), np.full(len(labels), gap)
     for rows in (rows for rows in files if len(rows) > 1):
-        steps[rows] = np.median(distances[rows[1:], rows[:-1]])
-    reach = np.clip(_REACH_IN_STEPS * steps, _LEAST_REACH * gap, gap)
+        steps[rows], reach[rows] = step_and_reach(distances[np.ix_(rows, rows)], gap)
+    still = reach <= STILL_REACH * gap
 
     def grow(given: Labels, reach: np.ndarray) -> Labels:
         return link(distances, given, runs, classes, reach) if settings.links else given
@@ -109,7 +108,10 @@ def sort_frames(
         labels, verdicts[linked] = grown, Verdict.LINKED
         # Evening is wrong where the classes are lopsided, and what a still scene does not link is new.
         near = np.isin(runs, runs[distances[labels >= 0].min(axis=0) < STRANGER * gap])
-        guessable = near & ~lopsided(labels, places)[places] & (reach > _STILL_REACH * gap)
+        guessable = near & ~lopsided(labels, places)[places] & ~still
         rest = familiar(labels, places)[places] & (labels < 0) & ~corrected
         verdicts[rest] = np.where(guessable[rest], Verdict.GUESSED, Verdict.UNDECIDED)
+        other_states = still & (verdicts >= Verdict.UNDECIDED) & (np.bincount(runs)[runs] >= _STATE_FRAMES)
+        unsafe = misleading(distances, archive.labels, labels, other_states, classes)
+        labels[unsafe], verdicts[unsafe] = -1, Verdict.UNDECIDED
     return Sorting(labels, verdicts, places, corrected)

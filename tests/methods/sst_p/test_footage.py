@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from tcoh.methods.sst_p.archive import Archive, subset, thinning
 from tcoh.methods.sst_p.cuts import CUT, cut_chances, revised_for_file, runs_of, with_swings
-from tcoh.methods.sst_p.links import class_gap, link
+from tcoh.methods.sst_p.links import class_gap, link, misleading, step_and_reach
 from tcoh.methods.sst_p.places import group_files, varied_enough
 
 
@@ -74,6 +74,18 @@ def test_a_run_that_matches_two_classes_keeps_only_its_matches():
 
 def test_a_frame_between_two_classes_is_not_linked():
     assert link(squared(line(0, 1, 0.45)), np.array([0, 1, -1]), np.arange(3), 2, np.ones(3))[2] == -1
+
+
+def test_a_link_is_misleading_if_it_draws_another_state_to_its_class():
+    points = np.array([[0, 0], [2, 0], [2, 3], [0, 3], [2.1, 0]])  # Shut and open, then both in a new light.
+    given, grown = np.array([0, 1, -1, -1, -1]), np.array([0, 1, 1, -1, 1])
+    assert np.flatnonzero(misleading(squared(points), given, grown, grown < 0, 2)).tolist() == [2]
+
+
+def test_noise_earns_a_shorter_reach_than_movement_with_the_same_steps():
+    noise = 0.2 * np.eye(40)
+    assert step_and_reach(squared(noise), gap=1) == pytest.approx((0.08, 0.3))
+    assert step_and_reach(squared(2**0.5 * noise.cumsum(axis=0)), gap=1) == pytest.approx((0.08, 1))
 
 
 @pytest.mark.parametrize(("variety", "expected"), [(0, [0, 0, 0, 1, 1]), (1, [0, 0, 1, 2, 2])])
