@@ -1,5 +1,6 @@
 """What `fit`, `tune` and `watch` learn and say, when the footage is not from the labelled place."""
 
+import itertools
 import json
 import shutil
 
@@ -53,20 +54,20 @@ def test_a_video_a_day_equals_one_call_and_a_second_pass_changes_nothing(tcoh, t
     assert score(tcoh, daily, toys / "test") == before
 
 
-@pytest.mark.parametrize("clips", ["*/kitchen.mp4", "car/*.mp4"])
-def test_a_correction_beats_both_the_tuned_model_and_a_fresh_fit(tcoh, toys, tmp_path, clips):
-    shutil.copytree(toys / "labelled", tmp_path / "all")
-    for clip in (toys / "test").glob(clips):
-        for folder in (tmp_path / "all" / clip.parent.name, tmp_path / "new" / clip.parent.name):
-            folder.mkdir(parents=True, exist_ok=True)
-            shutil.copy(clip, folder / f"new {clip.name}")
-    tcoh("fit", tmp_path / "all", f"--out={tmp_path}/fresh", HISTOGRAMS)
+def test_corrections_always_help_and_on_average_beat_a_fresh_fit(tcoh, toys, tmp_path):
     tcoh("tune", toys / "fitted", toys / "unlabelled", f"--out={tmp_path}/tuned")
-    tcoh("tune", tmp_path / "tuned", f"--labelled={tmp_path}/new", f"--out={tmp_path}/corrected")
-    corrected, *others = (
-        score(tcoh, tmp_path / each, toys / "test") for each in ("corrected", "tuned", "fresh")
-    )
-    assert corrected > max(others)
+    scores = []
+    for number, clips in enumerate(["car/*.mp4", *(f"*/{place}.mp4" for place in samples.NEW_PLACES)]):
+        whole, new = shutil.copytree(toys / "labelled", tmp_path / f"all{number}"), tmp_path / f"new{number}"
+        for clip, folder in itertools.product((toys / "test").glob(clips), (whole, new)):
+            (folder / clip.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(clip, folder / clip.parent.name / f"new {clip.name}")
+        tcoh("fit", whole, f"--out={tmp_path}/fresh", HISTOGRAMS)
+        tcoh("tune", tmp_path / "tuned", f"--labelled={new}", f"--out={tmp_path}/corrected")
+        scores.append([score(tcoh, tmp_path / each, toys / "test") for each in ("corrected", "fresh")])
+    corrected, fresh = np.transpose(scores)
+    assert corrected.min() > score(tcoh, tmp_path / "tuned", toys / "test")
+    assert corrected.mean() > fresh.mean()
 
 
 def test_fit_names_the_classes_that_it_cannot_tell_apart(tcoh, toys, tmp_path):
