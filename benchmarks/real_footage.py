@@ -30,6 +30,7 @@ _DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage
 _SETS = flags.DEFINE_multi_enum("set", list(places.TURNS), list(places.TURNS), "Which footage to measure.")
 _TABLE = flags.DEFINE_enum("table", "peers", ["peers", "streams", "habits", "ablation"], "What to measure.")
 _BACKBONE = flags.DEFINE_enum("backbone", "auto", list(CHOICES), "The model's frozen part.")
+_TURNS = flags.DEFINE_integer("turns", 10, "The most turns of a set.", 2)
 _CAPACITY = 4000
 _ABLATION_FRAMES = 2000  # Of the stream.
 
@@ -174,7 +175,7 @@ def ablation(bench: Bench) -> Results:
 
 def print_table(title: str, results: pd.DataFrame) -> None:
     cells = results.groupby(["row", "set"], sort=False).score.agg(mean_text).unstack(fill_value="")
-    cells = cells.loc[results.row.unique(), results.set.unique()].rename_axis(title)
+    cells = cells.loc[results[results.turn == 1].row.unique(), results.set.unique()].rename_axis(title)
     print(cells.to_markdown(disable_numparse=True), end="\n\n")
 
 
@@ -184,7 +185,8 @@ def main(_: Sequence[str]) -> None:
     measure = {each.__name__: each for each in (peers, streams, habits, ablation)}[_TABLE.value]
     for name in _SETS.value:
         with places.unpacked(Path(_DATA_DIR.value), name) as folder:
-            for row, turn, score in measure(Bench(places.read_set(folder), places.TURNS[name], encoder)):
+            turns = min(places.TURNS[name], _TURNS.value)
+            for row, turn, score in measure(Bench(places.read_set(folder), turns, encoder)):
                 print(f"{name}, turn {turn}, {row}: {score:.1f}", file=sys.stderr, flush=True)
                 found.append((name, row, turn, score))
     results = pd.DataFrame(found, columns=["set", "row", "turn", "score"])

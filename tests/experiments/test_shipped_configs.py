@@ -35,15 +35,26 @@ SHORT = {
 }
 
 
-@pytest.mark.parametrize("name", shipped_configs())
-def test_a_shortened_config_runs_to_its_end(as_user, tmp_path, name):
-    case, config = next(iter(load_experiment(name).resolved().items()))
-    flags = [f"--config.{key}={value}" for key, value in (SHORT | ({"cases": case} if case else {})).items()]
+def shortened_configs():
+    """Each config's first case, with the methods that no config before it has, or else its first."""
+    seen = set()
+    for name in shipped_configs():
+        case, config = next(iter(load_experiment(name).resolved().items()))
+        methods = [(config.experiment, *method[:2]) for method in find_methods(config)]
+        new = [entry for entry, method in zip(config.strategies, methods, strict=True) if method not in seen]
+        seen.update(methods)
+        changes = {"strategies": ",".join(new or config.strategies[:1])} | ({"cases": case} if case else {})
+        yield pytest.param(name, SHORT | changes, id=name)
+
+
+@pytest.mark.parametrize(("name", "changes"), list(shortened_configs()))
+def test_a_shortened_config_runs_to_its_end(as_user, tmp_path, name, changes):
+    flags = [f"--config.{key}={value}" for key, value in changes.items()]
     as_user(
         *("-m", "tcoh", "run", f"--config={name}", "--workdir=job", *flags),
         JAX_COMPILATION_CACHE_DIR=os.environ["TCOH_CACHE"] + "/configs",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
     )
     curves = pd.read_csv(tmp_path / "job/curves.csv")
-    assert curves.groupby(["model", "strategy", "run"]).ngroups == 2 * len(find_methods(config))
+    assert curves.groupby(["model", "strategy", "run"]).ngroups == 2 * len(changes["strategies"].split(","))
     assert curves.accuracy.between(0, 1).all()
