@@ -44,17 +44,17 @@ def cluster(scenes: Rows, height: float) -> Groups:
 def group_files(scenes: Rows, varieties: np.ndarray, classes: int) -> Groups:
     """Each file's place.
 
-    Files join only as far as they need to. Those that are varied by themselves join only their very like, and
-    a group with a file for each class stops early. But many files whose scenes shade into each other, such as
-    the spaces of a car park, are one place.
+    Files join only as far as they need to. Where most are varied by themselves, those join only their very
+    like. A group with a file for each class stops early. But many files whose scenes shade into each other,
+    such as the spaces of a car park, are one place.
     """
     groups = cluster(scenes, 1)
     if len(scenes) >= _MANY_FILES and _shade_into_each_other(scenes, groups):
         return np.zeros(len(scenes), int)
     tight, close = cluster(scenes, _VERY_LIKE), cluster(scenes, _LIKE)
-    varied, sizes = varieties > _VARIED_FILE, np.bincount(close)[close]
-    alone = np.isin(tight, tight[varied]) & (2 * np.bincount(close, varied)[close] >= sizes)
-    levels = np.select([alone, sizes >= classes], [0, 1], 2)
+    varied = varieties > _VARIED_FILE
+    alone = np.isin(tight, tight[varied]) & (2 * np.bincount(groups, varied) >= np.bincount(groups))[groups]
+    levels = np.select([alone, np.bincount(close)[close] >= classes], [0, 1], 2)
     numbers = np.choose(levels, [tight, close, groups])
     return np.unique(3 * numbers + levels, return_inverse=True)[1]
 

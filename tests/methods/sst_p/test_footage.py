@@ -94,6 +94,10 @@ def test_files_of_one_class_join_more_readily_than_varied_ones(variety, expected
     np.testing.assert_array_equal(groups[:, None] == groups, np.equal.outer(expected, expected))
 
 
+def test_one_restless_file_stays_with_the_rest_of_its_place():
+    assert len(set(group_files(line(0, 0.7, 1.1), np.array([1, 0, 0]), 3))) == 1
+
+
 def test_a_quiet_place_passes_only_in_varied_company():
     assert varied_enough(np.array([0.9, 0.5, 0.2, 0.1, 0.6])).tolist() == [True, True, True, False, True]
     assert varied_enough(np.array([0.9, 0.2, 0.2])).tolist() == [True, False, False]
