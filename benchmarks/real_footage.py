@@ -132,7 +132,7 @@ def streams(bench: Bench) -> Results:
 
 
 def habits(bench: Bench) -> Results:
-    """Tuning in several calls, and a correction: the true labels of the first video's first 100 frames."""
+    """Other ways to bring the same footage. The correction is the true labels of the first 100 frames."""
     for turn in bench.turns:
         labelled, videos, test, _ = places.split(bench.footage, turn)
         fitted = daily = bench.fit(labelled)
@@ -141,6 +141,13 @@ def habits(bench: Bench) -> Results:
         for video in videos:
             daily = bench.tune(daily, [video])
         yield "a call for each video", turn, bench.evaluate(daily, test)
+        yield (
+            "all videos joined into one",
+            turn,
+            bench.evaluate(bench.tune(fitted, [np.hstack(videos)]), test),
+        )
+        again = bench.tune(tuned, [videos[0][1:]])
+        yield "one call, then a trimmed copy of a video", turn, bench.evaluate(again, test)
         corrections = bench.clips_of([videos[0][:100]])
         yield "one call, then a correction", turn, bench.evaluate(bench.correct(tuned, corrections), test)
         yield (
@@ -170,7 +177,8 @@ def ablation(bench: Bench) -> Results:
             )
             classifier = solve(archive, views, archive.labels.max() + 1, _CAPACITY, settings).classifier
             scores = np.asarray(classify(classifier, bench.points(classifier, test))[0])
-            yield f"`{stream}` without {name.replace('_', ' ')}", turn, bench.score(scores, test)
+            row = f"`{stream}`, whole" if name == "nothing" else f"`{stream}` without `{name}`"
+            yield row, turn, bench.score(scores, test)
 
 
 def print_table(title: str, results: pd.DataFrame) -> None:

@@ -15,14 +15,14 @@ from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.learners.memory import MemorySettings
 from tcoh.methods.sst_p.algebra import Beliefs, padded
-from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, joined, subset, thinning
+from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, copies, joined, subset, thinning
 from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.cuts import CUT
 from tcoh.methods.sst_p.solve import Solution, solve
 from tcoh.methods.sst_p.sorting import Verdict
 
 MOST_FRAMES = 6000  # The time of a solution grows with the cube of its frames.
-PIECE = 1000  # A longer video counts as several files, as it may move from place to place.
+PIECE = 1000  # A longer video counts as several files, which bounds the memory.
 _OVERFLOW = 1500  # Frames beyond the capacity that wait for one solution.
 _CONFUSED = 0.3
 
@@ -100,13 +100,20 @@ class PlaceTuner:
         self._end_piece()
         if not self._pieces:
             return
-        (classes, old, old_verdicts, _), pieces = self._knowledge, self._pieces
+        (classes, old, old_verdicts, _), pieces, self._pieces = self._knowledge, self._pieces, []
         archive = joined([old, *(piece for _, piece in pieces)])
-        self._knowledge, solution = _learn(self.model.encoder, classes, archive, self._capacity)
-        self.model, self._pieces = dataclasses.replace(self.model, knowledge=self._knowledge), []
+        copied = copies(archive, len(old.keys), self.model.encoder.views)
+        self.tally.repeated += int(copied.sum())
+        if copied[len(old.keys) :].all():
+            return
+        self._knowledge, solution = _learn(
+            self.model.encoder, classes, subset(archive, ~copied), self._capacity
+        )
+        self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
         # A frame is counted when it arrives, and again if it was held back then and is learned from now.
         sources = np.concatenate([self._sources, *(np.full(len(p.keys), source) for source, p in pieces)])
+        sources = sources[~copied]
         new = np.arange(len(sources)) >= len(old_verdicts)
         used = solution.verdicts <= Verdict.GUESSED
         released = np.pad(old_verdicts == Verdict.HELD, (0, new.sum())) & used

@@ -12,11 +12,13 @@ from tcoh.methods.sst_p.blend import GENERAL, available
 from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
 from tcoh.methods.sst_p.links import Labels
 from tcoh.methods.sst_p.metric import Views
+from tcoh.methods.sst_p.places import moves_of
 
 Mask = Bool[np.ndarray, " frame"]
 
 _LABEL_WEIGHT = 4  # How many times as many frames a labelled cell keeps.
 _FEWEST = 6  # Frames of an unlabelled cell. Fewer would lose the order in time.
+_SHORTEST_COPY = 20  # Fewer frames could match in their order by chance.
 _SAME_PICTURE = 0.01  # A squared distance between plain points that saving a picture again can cause.
 
 
@@ -26,7 +28,7 @@ class Archive(NamedTuple):
     Attributes:
         keys: All views of each frame, in float16.
         labels: The class that a user gave, or -1.
-        files: The number of the file, or of the piece of a long one.
+        files: The number of the file, or of the piece of one that is long or visits several places.
         cuts: The chance that the class is drawn afresh before the frame.
         digests: A hash of the whole file's keys, by which it is known if it comes again.
     """
@@ -39,11 +41,16 @@ class Archive(NamedTuple):
 
 
 def archive_of(keys: Rows, views: Views, label: int = -1, left_out: Mask | None = None) -> Archive:
-    """One file's frames. Those that are `left_out` leave a cut behind."""
+    """One file's frames. With no label, each place that it visits becomes a file of its own.
+
+    Frames that are `left_out` leave a cut behind.
+    """
     stored, count = keys.astype(np.float16), len(keys)
     digest = np.frombuffer(hashlib.sha256(stored.tobytes()).digest(), "<i8")[0]
     cuts = cut_chances(_plain_points(stored, views))
-    whole = Archive(stored, np.full(count, label), np.zeros(count, int), cuts, np.full(count, digest))
+    moved = np.isin(range(count), moves_of(stored, views) if label < 0 else [])
+    cuts[moved] = 1
+    whole = Archive(stored, np.full(count, label), np.cumsum(moved), cuts, np.full(count, digest))
     if left_out is None:
         return whole
     return subset(whole._replace(cuts=np.where(left_out, np.float32(1), cuts)), ~left_out)
@@ -83,6 +90,25 @@ def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
     nearest = distances.argmin(axis=1)
     found[rows] = (distances.min(axis=1) < reach) & (corrections.labels[nearest] != archive.labels[rows])
     return found | (2 * np.bincount(archive.files, found) > np.bincount(archive.files))[archive.files]
+
+
+def copies(archive: Archive, first_new: int, views: Views) -> Mask:
+    """The frames from `first_new` on that repeat earlier unlabelled footage, trimmed or compressed again.
+
+    A file is a copy if most of its frames match earlier ones, in their order.
+    """
+    points, found = _plain_points(archive.keys, views), np.zeros(len(archive.keys), bool)
+    distances = np.asarray(squared_distances(padded(points[first_new:]), padded(points)))
+    for file in np.unique(archive.files[first_new:]):
+        rows = np.flatnonzero(archive.files == file)
+        earlier = np.flatnonzero(archive.labels[: rows[0]] < 0)
+        if min(len(rows), len(earlier)) < _SHORTEST_COPY:
+            continue
+        across, steps = distances[np.ix_(rows - first_new, earlier)], np.diff(points[rows], axis=0)
+        alike = across.min(axis=1) < max(np.median((steps**2).sum(axis=1)), _SAME_PICTURE)
+        _, counts = np.unique((across.argmin(axis=1) - rows)[alike], return_counts=True)
+        found[rows] = alike & (2 * counts.max(initial=0) > len(rows))
+    return found
 
 
 def thinning(archive: Archive, unlabelled_cells: np.ndarray, capacity: int) -> Mask:

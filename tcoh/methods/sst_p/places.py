@@ -15,7 +15,8 @@ Places = Int[np.ndarray, " frame"]
 
 # The distance in each view of the scene up to which two files show one place.
 _SAME_PLACE = {"scene tokens": 0.66, "scene colours": 0.45}
-_VERY_LIKE, _LIKE = 0.5, 0.82  # Of that distance.
+_VERY_LIKE, _LIKE, _MOVE = 0.5, 0.82, 0.92  # Of that distance.
+_STAY = 32  # The frames for which a video must stay in a place.
 _MANY_FILES = 12
 _DISTINCT = 0.4  # The median silhouette of places that are really apart.
 _TELLING = 0.2  # A share of a place's frames.
@@ -31,6 +32,24 @@ def scenes_of(keys: Rows, files: np.ndarray, views: Views) -> Rows:
     _, starts, lengths = np.unique(files, return_index=True, return_counts=True)
     sums = np.add.reduceat(np.hstack([keys[:, views[name]] for name in names]), starts, dtype=np.float32)
     return sums / (unit * lengths[:, None]).astype(np.float32)
+
+
+def moves_of(keys: Rows, views: Views) -> Int[np.ndarray, " move"]:
+    """The frames at which one video goes on to another place.
+
+    There the mean scenes before and after differ as two places do, and by more than their own frames.
+    """
+    scenes = scenes_of(keys, np.arange(len(keys)), views)
+    totals = np.cumsum(np.pad(np.column_stack([scenes, (scenes**2).sum(axis=1)]), ((1, 0), (0, 0))), 0, float)
+    windows = (totals[_STAY:] - totals[:-_STAY]) / _STAY
+    means, spreads = windows[:, :-1], windows[:, -1] - (windows[:, :-1] ** 2).sum(axis=1)
+    jumps = ((means[_STAY:] - means[:-_STAY]) ** 2).sum(axis=1)
+    jumps[jumps < np.maximum(_MOVE**2, (spreads[_STAY:] + spreads[:-_STAY]) / 2)] = 0
+    moves = []
+    while jumps.any():
+        moves.append((best := int(jumps.argmax())) + _STAY)
+        jumps[max(best - _STAY, 0) : best + _STAY] = 0
+    return np.array(sorted(moves), int)
 
 
 def cluster(scenes: Rows, height: float) -> Groups:

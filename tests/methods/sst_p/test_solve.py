@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tcoh.methods.sst_p.archive import archive_of, joined
+from tcoh.methods.sst_p.archive import archive_of, copies, joined
 from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.solve import solve
 from tcoh.methods.sst_p.sorting import Verdict
@@ -87,6 +87,23 @@ def test_a_correction_of_one_class_does_not_spread_over_its_place_or_silence_it(
 def test_the_corrections_may_be_the_only_labels_left():
     world = World(0)
     assert world.accuracy(solved([*(world.video(place) for place in (1, 2, 3)), *world.labelled()])) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_video_that_goes_from_place_to_place_is_split_where_it_moves(seed):
+    world = World(seed)
+    tour = archive_of(np.vstack([world.video(place).keys for place in (1, 2, 3)]), VIEWS)
+    assert tour.files.tolist() == [0] * 72 + [1] * 72 + [2] * 72
+    assert world.accuracy(solved([*world.labelled(), tour])) > 0.95
+
+
+def test_a_trimmed_and_noisy_copy_is_known_but_the_same_frames_in_another_order_are_new():
+    world = World(0)
+    video = world.video(1)
+    copy = video.keys[5:] + world.rng.normal(0, 0.003, video.keys[5:].shape)
+    reordered = np.vstack(np.split(video.keys, 6)[::-1])
+    files = [video, archive_of(copy, VIEWS), archive_of(reordered, VIEWS), world.video(1)]
+    assert np.flatnonzero(copies(joined(files), 0, VIEWS)).tolist() == list(range(72, 72 + 67))
 
 
 @pytest.mark.parametrize("telling", ["dinov2", "edges"])
