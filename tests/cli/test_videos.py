@@ -134,9 +134,7 @@ def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(
 ):
     car = frames_of(footage / "test/car/clip.mp4")[:10]
     write_video(video := tmp_path / "v.mp4", [*car, *[BACKDROP] * 10, *car, *[stranger()] * 25], 10)
-    for expected in (
-        ["Undecided: 25"] * 2 if method == "sst_m" else ["Undecided: 25", "45 that the model has"]
-    ):
+    for expected in ["Undecided: 25"] * 2 if method == "sst_m" else ["held back", "45 that the model has"]:
         labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
         assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
         report = tcoh("tune", model, video, f"--out={model}").out
