@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import operator
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def fit(
     classes, settings = tuple(labelled), MemorySettings(capacity=capacity)
     room = _room(settings, len(classes))
     archive, counts = _read_labelled(encoder, classes, labelled, room, fps, progress)
-    knowledge, solution = _learn(encoder, classes, archive, room)
+    knowledge, solution = _learn(encoder, classes, archive, room, np.zeros(0))
     return VideoModel(encoder, settings, knowledge), Added(counts, 0, _confused(classes, solution))
 
 
@@ -54,12 +55,29 @@ def add_labelled(
         raise InputError(f"--labelled would turn every labelled frame into '{classes[left[0]]}'")
     archive = archive._replace(labels=np.where(archive.labels < 0, -1, np.searchsorted(left, archive.labels)))
     earlier = None
-    if classes == knowledge.classes and len(left) == len(classes) and not replaced.any():
+    if not replaced.any():
         points = points_of(knowledge.classifier, model.encoder.views, archive.keys.astype(np.float32))
         earlier = np.asarray(classify(knowledge.classifier, padded(points))[0])[: len(points)]
-    knowledge, solution = _learn(model.encoder, tuple(classes[k] for k in left), archive, capacity, earlier)
+        earlier = np.pad(earlier, ((0, 0), (0, len(classes) - earlier.shape[1])), "maximum")
+    knowledge, solution = _learn(
+        model.encoder,
+        tuple(classes[k] for k in left),
+        archive,
+        capacity,
+        knowledge.verdicts[~replaced],
+        earlier,
+    )
     added = Added(counts, int(replaced.sum()), _confused(knowledge.classes, solution))
     return dataclasses.replace(model, knowledge=knowledge), added
+
+
+class _Outcomes(NamedTuple):
+    """What a tuning has made of each archived frame. One that it did not read has the source -1."""
+
+    sources: np.ndarray
+    first_verdicts: np.ndarray
+    verdicts: np.ndarray
+    labels: np.ndarray
 
 
 class PlaceTuner:
@@ -73,8 +91,8 @@ class PlaceTuner:
         self._source = 0
         self._frames: list[tuple[np.ndarray, bool]] = []  # The piece in progress: keys, and bareness.
         self._pieces: list[tuple[int, Archive]] = []
-        # The source of each archived frame that this tuning read, or -1.
-        self._sources = np.full(len(knowledge.verdicts), -1)
+        none = np.full(len(knowledge.verdicts), -1)
+        self._outcomes = _Outcomes(none, knowledge.verdicts, knowledge.verdicts, none)
 
     def result(self) -> VideoModel:
         """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
@@ -87,7 +105,7 @@ class PlaceTuner:
                 continue
             if shot.source != self._source or len(self._frames) == PIECE:
                 self._end_piece()
-                if len(self._sources) + self._waiting() >= self._capacity + _OVERFLOW:
+                if len(self._knowledge.verdicts) + self._waiting() >= self._capacity + _OVERFLOW:
                     self.flush()
             self._source = shot.source
             self._frames.append((key, shot.bare))
@@ -107,24 +125,30 @@ class PlaceTuner:
         if copied[len(old.keys) :].all():
             return
         self._knowledge, solution = _learn(
-            self.model.encoder, classes, subset(archive, ~copied), self._capacity
+            self.model.encoder, classes, subset(archive, ~copied), self._capacity, old_verdicts
         )
         self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
-        # A frame is counted when it arrives, and again if it was held back then and is learned from now.
-        sources = np.concatenate([self._sources, *(np.full(len(p.keys), source) for source, p in pieces)])
-        sources = sources[~copied]
-        new = np.arange(len(sources)) >= len(old_verdicts)
-        used = solution.verdicts <= Verdict.GUESSED
-        released = np.pad(old_verdicts == Verdict.HELD, (0, new.sum())) & used
-        counted = (new | released & (sources >= 0)) & used
-        self.tally.learned.update(classes[k] for k in solution.beliefs[counted].argmax(axis=1))
-        self.tally.guessed += int((solution.verdicts[counted] == Verdict.GUESSED).sum())
-        self.tally.undecided += int((solution.verdicts[new] == Verdict.UNDECIDED).sum())
-        self.tally.held.update(sources[new & (solution.verdicts == Verdict.HELD)].tolist())
-        self.tally.held -= collections.Counter(sources[released].tolist())
-        self.tally.released += int((released & (sources < 0)).sum())
-        self._sources = sources[solution.kept]
+        # A solution may change its mind about any frame, so those that were kept are counted afresh.
+        sources = np.concatenate([np.full(len(piece.keys), source) for source, piece in pieces])
+        sources = np.append(self._outcomes.sources, sources[~copied[len(old.keys) :]])
+        first = np.pad(self._outcomes.first_verdicts, (0, len(sources) - len(old.keys)))
+        outcomes = _Outcomes(sources, first, solution.verdicts, solution.beliefs.argmax(axis=1))
+        self._count(self._outcomes, -1)
+        self._count(outcomes, 1)
+        self._outcomes = _Outcomes(*(part[solution.kept] for part in outcomes))
+
+    def _count(self, outcomes: _Outcomes, sign: int) -> None:
+        (sources, first, verdicts, labels), tally = outcomes, self.tally
+        new, used = sources >= 0, verdicts <= Verdict.GUESSED
+        learned = collections.Counter(self._knowledge.classes[k] for k in labels[new & used])
+        held = collections.Counter(sources[new & (verdicts == Verdict.HELD)].tolist())
+        combine = operator.add if sign > 0 else operator.sub
+        tally.learned, tally.held = combine(tally.learned, learned), combine(tally.held, held)
+        tally.guessed += sign * int((new & (verdicts == Verdict.GUESSED)).sum())
+        tally.undecided += sign * int((new & (verdicts == Verdict.UNDECIDED)).sum())
+        tally.released += sign * int((~new & used & (first == Verdict.HELD)).sum())
+        tally.withdrawn += sign * int((~new & ~used & (first <= Verdict.GUESSED)).sum())
 
     def _waiting(self) -> int:
         return len(self._frames) + sum(len(piece.keys) for _, piece in self._pieces)
@@ -157,9 +181,12 @@ def _learn(
     classes: tuple[str, ...],
     archive: Archive,
     capacity: int,
+    verdicts: np.ndarray,
     earlier: Beliefs | None = None,
 ) -> tuple[PlaceKnowledge, Solution]:
-    solution = solve(archive, encoder.views, len(classes), capacity, earlier=earlier)
+    """`verdicts` are those that the archive's first frames had before."""
+    trusted = np.pad(verdicts == Verdict.GUESSED, (0, len(archive.keys) - len(verdicts)))
+    solution = solve(archive, encoder.views, len(classes), capacity, earlier=earlier, trusted=trusted)
     kept = subset(archive._replace(cuts=solution.cuts), solution.kept)
     return PlaceKnowledge(classes, kept, solution.verdicts[solution.kept], solution.classifier), solution
 

@@ -24,6 +24,7 @@ class Tally:
         cuts: Cuts found inside the sources.
         guessed: Those of the learned frames that no label could be linked to.
         released: Frames that an earlier tuning held back, and that are now learned from.
+        withdrawn: Frames that an earlier tuning learned from, and that no longer are.
     """
 
     read: int = 0
@@ -38,6 +39,7 @@ class Tally:
     cuts: int = 0
     guessed: int = 0
     released: int = 0
+    withdrawn: int = 0
 
     @property
     def stored(self) -> int:

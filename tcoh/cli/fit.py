@@ -31,7 +31,12 @@ def main(arguments: Sequence[str]) -> None:
         "size", None, "The side of a frame. Default: 112, or 32 for histograms.", flag_values=given
     )
     flags.DEFINE_integer(
-        "capacity", 4000, "The most frames that the model keeps. Default: 4000.", 4, 50_000, flag_values=given
+        "capacity",
+        4000,
+        "The most frames that the model keeps. Default: 4000. SST-P uses 6000 at most.",
+        4,
+        50_000,
+        flag_values=given,
     )
     (folder,) = parse(given, __doc__, arguments, least=1, most=1)
     require(given, "out")

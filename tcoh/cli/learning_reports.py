@@ -12,8 +12,8 @@ _MOST_PAIRS = 5
 _MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
 each file in it. Also check that no labelled clip is in two classes."""
 _HELD_BACK = """Their place seems to show too few of the classes, so learning from it could do harm.
-They are kept. To use them, tune on footage of the other classes in the same place, or label clips from there
-and pass those with --labelled."""
+The model keeps what it has room for. To use them, tune on footage of the other classes in the same place, or
+label clips from there and pass those with --labelled."""
 _GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
 each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
 
@@ -76,6 +76,8 @@ def tally_report(tally: Tally, sources: Sequence[Source]) -> list[str]:
         lines.append(f"{tally.guessed:,} {_GUESSED}")
     if tally.released:
         lines.append(f"Also learned from {tally.released:,} frames that were held back before.")
+    if tally.withdrawn:
+        lines.append(f"Set aside {tally.withdrawn:,} earlier frames, on which the new footage casts doubt.")
     lines += [
         f"Undecided: {tally.undecided:,}."
         + bool(tally.undecided) * " Later footage may decide them, and `tcoh undecided` lists them.",

@@ -6,12 +6,13 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tcoh.classifier import samples
 from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge
 from tcoh.classifier.model_file import load_model
 from tcoh.cli.main import main
-from tcoh.data.footage import write_video
+from tcoh.data.footage import find_sources, read_frames, write_video
 from tcoh.methods.sst_p.sorting import Verdict
 
 HISTOGRAMS = "--backbone=histograms"
@@ -68,6 +69,30 @@ def test_corrections_always_help_and_on_average_beat_a_fresh_fit(tcoh, toys, tmp
     corrected, fresh = np.transpose(scores)
     assert corrected.min() > score(tcoh, tmp_path / "tuned", toys / "test")
     assert corrected.mean() > fresh.mean()
+
+
+def test_a_heap_of_right_photos_replaces_no_label(tcoh, toys, tmp_path):
+    (folder := tmp_path / "photos/car").mkdir(parents=True)
+    sources = find_sources([str(toys / "test/car")])
+    photos = [frame.pixels for source in sources for frame in read_frames(source, size=96)][::6]
+    for number, pixels in enumerate(np.random.default_rng(0).permutation(photos)):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    report = tcoh("tune", toys / "fitted", f"--labelled={folder.parent}", f"--out={tmp_path}/m").out
+    assert "Added 24" in report
+    assert "replace" not in report
+
+
+def test_footage_that_is_held_back_unlearns_nothing_and_each_frame_is_counted_once(tcoh, toys, tmp_path):
+    rng, model = np.random.default_rng(1), tmp_path / "model"
+    car = samples.make_toys(rng)["car"]
+    watched = tcoh("watch", toys / "fitted", toys / "unlabelled/day1.mp4", f"--out={model}")
+    assert "Learned from 600:" in watched.err
+    for place in ("garden", "cellar"):
+        write_video(
+            tmp_path / f"{place}.mp4", samples.film_turn(car, samples.NEW_PLACES[place], rng, 60, 1), 10
+        )
+    assert "held back 120" in tcoh("tune", model, *tmp_path.glob("*.mp4"), f"--out={model}").out
+    assert (load_model(model).knowledge.verdicts == Verdict.HELD).sum() == 120
 
 
 def test_fit_names_the_classes_that_it_cannot_tell_apart(tcoh, toys, tmp_path):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tcoh.methods.sst_p.algebra import Rows, padded, squared_distances
+from tcoh.methods.sst_p.algebra import Rows, padded, pairwise, squared_distances
 from tcoh.methods.sst_p.blend import GENERAL, available
 from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
-from tcoh.methods.sst_p.links import Labels
+from tcoh.methods.sst_p.links import Labels, class_gap
 from tcoh.methods.sst_p.metric import Views
 from tcoh.methods.sst_p.places import moves_of
 
@@ -82,7 +82,9 @@ def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
     rows = np.flatnonzero(archive.labels >= 0)
     old, new = _plain_points(archive.keys[rows], views), _plain_points(corrections.keys, views)
     steps = (np.diff(new, axis=0) ** 2).sum(axis=1)[corrections.cuts[1:] < CUT]
-    reach = max(_SAME_PICTURE, np.median(steps) / 2 if len(steps) else 0)
+    # The steps between unrelated photos can be longer than the way to another class.
+    gap = class_gap(pairwise(old), archive.labels[rows])
+    reach = max(_SAME_PICTURE, min(np.median(steps) / 2, gap / 4) if len(steps) else 0)
     distances = np.asarray(squared_distances(padded(old), padded(new)))[: len(old), : len(new)]
     # Two classes of a fixed camera can be nearer than `reach`. A frame that a correction of its own class
     # matches better has been confirmed.
@@ -129,11 +131,10 @@ def thinning(archive: Archive, unlabelled_cells: np.ndarray, capacity: int) -> M
     room = capacity - min(labelled.sum(), capacity // 2)
     sizes[np.cumsum(np.minimum(sizes, _FEWEST) * ~given) > room] = 0
 
-    quotas = np.zeros_like(sizes)
-    while (room := capacity - quotas.sum()) and (quotas < sizes).any():
-        # The first turn gives each cell one frame, so that no class is lost.
-        turn = np.minimum(sizes - quotas, np.where(given & quotas.any(), _LABEL_WEIGHT, 1))
-        quotas += np.diff(np.minimum(np.cumsum(turn), room), prepend=0)
+    # The cells take frames in turn. Each has one before any has two, so that no class is lost.
+    owners = np.repeat(range(len(sizes)), sizes)
+    turns = np.concatenate([np.arange(size) for size in sizes]) / np.where(given, _LABEL_WEIGHT, 1)[owners]
+    quotas = np.bincount(owners[np.argsort(turns, kind="stable")[:capacity]], minlength=len(sizes))
     kept = np.zeros(len(labelled), bool)
     for rows, quota in zip(members, quotas, strict=True):
         kept[rows[((np.arange(quota) + 0.5) * len(rows) / max(quota, 1)).astype(int)]] = True

@@ -18,6 +18,7 @@ _FROM_NEIGHBOURS = 0.6
 _LEAD = 3.0
 _FLOOR = 0.02
 _EVENINGS = 3
+_ABSENT, _ABSENT_A_CLASS = 1.5, 0.025  # Among many classes, some lie far off by chance.
 _INERTIA, _DOUBT = 0.4, 0.1
 _JOINT_ROUNDS = 2  # The last rounds, in which a place also learns from itself.
 
@@ -58,13 +59,16 @@ def infer(
     graphs = [_neighbour_graph(distances[np.ix_(rows, rows)]) for rows in members]
     certain = np.eye(classes, dtype=np.float32)[labels]
     inertia = 1 if earlier is None else (earlier + _DOUBT) ** _INERTIA
+    absent = absent_classes(distances, labels, classes)
     del distances
 
     def within_places(values: Beliefs, to_beliefs: Callable[[Beliefs], Beliefs]) -> Beliefs:
         beliefs = certain.copy()
         for rows, graph in zip(members, graphs, strict=True):
             spread = to_beliefs(diffused(values[rows], graph) if settings.neighbours else values[rows])
-            beliefs[rows] = evened(spread) if settings.evening else spread / spread.sum(axis=1, keepdims=True)
+            beliefs[rows] = (
+                evened(spread, absent) if settings.evening else spread / spread.sum(axis=1, keepdims=True)
+            )
         return np.where(known[:, None], certain, beliefs)
 
     def within_runs(beliefs: Beliefs) -> Beliefs:
@@ -126,10 +130,20 @@ def sharpened(scores: Beliefs) -> Beliefs:
     return scipy.special.softmax(scale * scores, axis=1) + _FLOOR / scores.shape[1]
 
 
-def evened(beliefs: Beliefs) -> Beliefs:
-    """Moves one place's classes toward equal shares. It stops short, because real shares are not equal."""
+def absent_classes(distances: Pairs, labels: Labels, classes: int) -> np.ndarray:
+    """Marks the classes that lie much farther from the unlabelled frames than most, as an empty scene may."""
+    nearest = distances.min(axis=1, where=labels < 0, initial=np.inf)
+    usual = np.array([np.median(nearest[labels == k]) for k in range(classes)])
+    return usual > (_ABSENT + _ABSENT_A_CLASS * classes) * np.median(usual)
+
+
+def evened(beliefs: Beliefs, absent: np.ndarray | bool = False) -> Beliefs:
+    """Moves one place's classes toward equal shares, but raises no `absent` one.
+
+    It stops short, because real shares are not equal.
+    """
     for _ in range(_EVENINGS):
-        beliefs = beliefs / np.sqrt(beliefs.mean(axis=0))
+        beliefs = beliefs / np.sqrt(np.maximum(beliefs.mean(axis=0), np.float32(absent / beliefs.shape[1])))
         beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
     return beliefs
 

@@ -37,14 +37,14 @@ def scenes_of(keys: Rows, files: np.ndarray, views: Views) -> Rows:
 def moves_of(keys: Rows, views: Views) -> Int[np.ndarray, " move"]:
     """The frames at which one video goes on to another place.
 
-    There the mean scenes before and after differ as two places do, and by more than their own frames.
+    There the mean scenes before and after differ as two places do, and by more than their frames vary.
     """
     scenes = scenes_of(keys, np.arange(len(keys)), views)
     totals = np.cumsum(np.pad(np.column_stack([scenes, (scenes**2).sum(axis=1)]), ((1, 0), (0, 0))), 0, float)
     windows = (totals[_STAY:] - totals[:-_STAY]) / _STAY
     means, spreads = windows[:, :-1], windows[:, -1] - (windows[:, :-1] ** 2).sum(axis=1)
     jumps = ((means[_STAY:] - means[:-_STAY]) ** 2).sum(axis=1)
-    jumps[jumps < np.maximum(_MOVE**2, (spreads[_STAY:] + spreads[:-_STAY]) / 2)] = 0
+    jumps[jumps < np.maximum(_MOVE**2, spreads[_STAY:] + spreads[:-_STAY])] = 0
     moves = []
     while jumps.any():
         moves.append((best := int(jumps.argmax())) + _STAY)

@@ -50,10 +50,12 @@ def solve(
     capacity: int,
     settings: PlaceSettings = _DEFAULTS,
     earlier: Beliefs | None = None,
+    trusted: Mask | None = None,
 ) -> Solution:
     """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a labelled frame.
 
-    `earlier` is what was believed of each frame before a correction.
+    `earlier` is what was believed of each frame before a correction. `trusted` marks the frames that were
+    guessed before, whose places other footage must not cause to be held back.
     """
     archive, labelled = archive._replace(keys=archive.keys.astype(np.float32)), archive.labels >= 0
     clips = subset(archive, labelled)
@@ -65,14 +67,15 @@ def solve(
     metric, points = space(archive, labelled)
     sorting = labelled_only(archive, views)
     if not labelled.all():
+        trusted = np.zeros_like(labelled) if trusted is None else trusted
         archive = archive._replace(cuts=_revised_cuts(archive, points, classes))
         metric, points = space(archive, np.ones_like(labelled))
-        sorting = sort_frames(archive, pairwise(points), views, classes, settings)
+        sorting = sort_frames(archive, pairwise(points), views, classes, settings, trusted)
         at_home = familiar(sorting.labels, sorting.places).all() and Verdict.GUESSED in sorting.verdicts
         if at_home and not sorting.corrected.any() and choice.blend.keys() == {"edges", "colours"}:
             space = functools.partial(_space, views, AT_HOME, AT_HOME_SHRINKAGE, settings)
             metric, points = space(archive, np.ones_like(labelled))
-            sorting = sort_frames(archive, pairwise(points), views, classes, settings)
+            sorting = sort_frames(archive, pairwise(points), views, classes, settings, trusted)
 
     # From here on, frames that are not learned from have no say at all.
     used, guessed = sorting.verdicts <= Verdict.GUESSED, sorting.verdicts == Verdict.GUESSED

@@ -57,9 +57,9 @@ def labelled_only(archive: Archive, views: Views) -> Sorting:
 
 
 def sort_frames(
-    archive: Archive, distances: Pairs, views: Views, classes: int, settings: PlaceSettings
+    archive: Archive, distances: Pairs, views: Views, classes: int, settings: PlaceSettings, trusted: Mask
 ) -> Sorting:
-    """`distances` are between the frames' points."""
+    """`distances` are between the frames' points. A place with a `trusted` frame is not held back."""
     labels, verdicts, places, _ = (part.copy() for part in labelled_only(archive, views))
     gap, unlabelled = class_gap(distances, labels), np.flatnonzero(labels < 0)
     files = np.split(unlabelled, np.flatnonzero(np.diff(archive.files[unlabelled])) + 1)
@@ -75,7 +75,7 @@ def sort_frames(
         """Marks the unlabelled frames of places that are not familiar, and can be learned from."""
         new = np.setdiff1d(places[unlabelled], np.flatnonzero(familiar(grown, places)))
         safe = varied_enough(np.array([variety_of(np.flatnonzero(places == place)) for place in new]))
-        return np.isin(places, new[safe | (not settings.holding)])
+        return np.isin(places, new[safe | np.isin(new, places[trusted]) | (not settings.holding)])
 
     # In a still scene a match must be close. Otherwise a change of light would pass for one.
     runs, steps, reach = runs_of(archive.cuts), np.full(len(labels), gap), np.full(len(labels), gap)

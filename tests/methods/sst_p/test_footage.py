@@ -127,6 +127,11 @@ def test_thinning_keeps_to_the_capacity_and_loses_no_class(seed):
     assert set(labels[kept]) >= set(range(classes))
 
 
+def test_equal_labelled_clips_keep_equal_shares():
+    files = np.repeat(range(5), 10)
+    assert np.bincount(files[thinning(archive_with(files, files), files, 15)]).tolist() == [3] * 5
+
+
 def test_thinning_takes_from_the_largest_cell_evenly_in_time():
     files = np.repeat(range(4), [5, 5, 1000, 10])
     kept = thinning(archive_with(np.array([0, 1, -1, -1])[files], files), files, 40)

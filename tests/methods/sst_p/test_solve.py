@@ -84,6 +84,16 @@ def test_a_correction_of_one_class_does_not_spread_over_its_place_or_silence_it(
     assert world.accuracy(solution) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_class_that_is_far_from_all_footage_takes_none_of_it(seed):
+    world = World(seed)
+    empty = archive_of(
+        world.clip(0, 0) + world.rng.normal(0, 0.5, 2 * WIDTH + 5) * (np.arange(85) < WIDTH), VIEWS, 3
+    )
+    solution = solve(joined([*world.labelled(), empty, *map(world.video, (1, 2, 3))]), VIEWS, 4, 1000)
+    assert np.bincount(solution.beliefs[72:].argmax(axis=1)).tolist() == [72] * 3
+
+
 def test_the_corrections_may_be_the_only_labels_left():
     world = World(0)
     assert world.accuracy(solved([*(world.video(place) for place in (1, 2, 3)), *world.labelled()])) > 0.95
