@@ -63,7 +63,7 @@ def points_of(classifier: Classifier, views: Views, keys: AnyArray) -> AnyArray:
 
 
 def classify(
-    classifier: Classifier, points: Float[Array, "time feature"]
+    classifier: Classifier, points: Float[Array, "time feature"] | Rows
 ) -> tuple[Float[Array, "time classes"], Float[Array, "time support"]]:
     """Each point's class probabilities, and its squared distance to each support, in gaps."""
     distances = squared_distances(points, classifier.supports)
