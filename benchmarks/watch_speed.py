@@ -16,6 +16,7 @@ from tcoh.classifier.samples import write_samples
 from tcoh.data.footage import find_sources, read_frames, write_video
 
 _MINUTES = flags.DEFINE_float("minutes", 10, "The longer video. The other is a tenth of it.", 0.1)
+_BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 _FPS = 30
 
 
@@ -44,13 +45,14 @@ def main(_: Sequence[str]) -> None:
         samples, model, video = (Path(temporary, name) for name in ("samples", "model", "video.mp4"))
         os.environ["TCOH_CACHE"] = temporary
         write_samples(samples)
-        measured("fit", samples / "labelled", f"--out={model}")
+        measured("fit", samples / "labelled", f"--out={model}", f"--backbone={_BACKBONE.value}")
         print("| command | minutes | times real time | peak MB |\n|---|---|---|---|")
         for minutes in (_MINUTES.value / 10, _MINUTES.value):
             write_video(video, shaky(samples, round(60 * _FPS * minutes)), _FPS)
             for command in ("watch", "tune"):
                 for state in ("compiling", "compiled"):
                     os.environ["TCOH_CACHE"] = f"{temporary}/{command}{minutes}"
+                    Path(os.environ["TCOH_CACHE"], "features.db").unlink(missing_ok=True)
                     seconds, peak = measured(command, model, video, f"--out={model}2")
                     print(
                         f"| {command}, {state} | {minutes:g} | {60 * minutes / seconds:.1f} | {peak:.0f} |",
