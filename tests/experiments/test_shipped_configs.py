@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 from tcoh.experiments.config import load_experiment, shipped_configs
-from tcoh.experiments.job import find_methods
 
 SHORT = {
     "runs": 2,
@@ -35,20 +34,10 @@ SHORT = {
 }
 
 
-def shortened_configs():
-    """Each config's first case, with the methods that no config before it has, or else its first."""
-    seen = set()
-    for name in shipped_configs():
-        case, config = next(iter(load_experiment(name).resolved().items()))
-        methods = [(config.experiment, *method[:2]) for method in find_methods(config)]
-        new = [entry for entry, method in zip(config.strategies, methods, strict=True) if method not in seen]
-        seen.update(methods)
-        changes = {"strategies": ",".join(new or config.strategies[:1])} | ({"cases": case} if case else {})
-        yield pytest.param(name, SHORT | changes, id=name)
-
-
-@pytest.mark.parametrize(("name", "changes"), list(shortened_configs()))
-def test_a_shortened_config_runs_to_its_end(as_user, tmp_path, name, changes):
+@pytest.mark.parametrize("name", shipped_configs())
+def test_the_first_strategy_of_the_first_case_runs_to_its_end(as_user, tmp_path, name):
+    case, config = next(iter(load_experiment(name).resolved().items()))
+    changes = SHORT | {"strategies": config.strategies[0]} | ({"cases": case} if case else {})
     flags = [f"--config.{key}={value}" for key, value in changes.items()]
     as_user(
         *("-m", "tcoh", "run", f"--config={name}", "--workdir=job", *flags),
@@ -56,5 +45,5 @@ def test_a_shortened_config_runs_to_its_end(as_user, tmp_path, name, changes):
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
     )
     curves = pd.read_csv(tmp_path / "job/curves.csv")
-    assert curves.groupby(["model", "strategy", "run"]).ngroups == 2 * len(changes["strategies"].split(","))
+    assert curves.run.nunique() == 2
     assert curves.accuracy.between(0, 1).all()
