@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tcoh.methods.sst_p.algebra import padded, pairwise, ridge_solve, squared_distances
+from tcoh.methods.sst_p.algebra import padded, pairwise, ridge_solve
 from tcoh.strategies import fused_history
 
 _PENALTY = 0.1
@@ -37,10 +37,7 @@ class Task(NamedTuple):
 
 
 def make_task(points: np.ndarray, labels: np.ndarray, files: np.ndarray, test_points: np.ndarray) -> Task:
-    distances = pairwise(points)
-    across = np.asarray(squared_distances(padded(test_points), padded(points)))[
-        : len(test_points), : len(points)
-    ]
+    distances, across = pairwise(points), pairwise(test_points, points)
     bandwidth = distances.mean()
     return Task(
         points, labels, files, test_points, np.exp(distances / -bandwidth), np.exp(across / -bandwidth)

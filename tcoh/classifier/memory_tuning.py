@@ -9,11 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.model import MemoryKnowledge, VideoModel, check_capacity
 from tcoh.classifier.readings import assess_by_memory
 from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_labelled
 from tcoh.classifier.tally import Added, Tally
-from tcoh.errors import InputError
 from tcoh.features.encoder import pad_rows
 from tcoh.guard import VERDICTS, Guard, Health
 from tcoh.learners.memory import Memory, MemorySettings, memory_learner, probe_memory, remember
@@ -47,10 +46,7 @@ def add_labelled(
     """Remembers labelled footage, and erases the earlier labels that it contradicts."""
     known, memory = knowledge.classes, knowledge.memory
     classes = tuple(dict.fromkeys([*known, *labelled]))
-    if 2 * len(classes) > model.settings.capacity:
-        raise InputError(
-            f"{len(classes)} classes need a model fitted with --capacity={2 * len(classes)} or more"
-        )
+    check_capacity(model.settings, len(classes))
     values = jnp.pad(memory.entries.values, ((0, 0), (0, len(classes) - len(known))))
     memory = memory._replace(entries=memory.entries._replace(values=values))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.guard import Health
 from tcoh.learners.memory import Memory, MemorySettings
@@ -53,3 +54,9 @@ class VideoModel:
     settings: MemorySettings
     knowledge: Knowledge
     previous: Knowledge | None = None
+
+
+def check_capacity(settings: MemorySettings, classes: int) -> None:
+    """Refuses a model that cannot keep two frames of each class."""
+    if 2 * classes > settings.capacity:
+        raise InputError(f"{classes} classes need a model fitted with --capacity={2 * classes} or more")

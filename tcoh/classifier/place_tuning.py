@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcoh.classifier.model import PlaceKnowledge, VideoModel
+from tcoh.classifier.model import PlaceKnowledge, VideoModel, check_capacity
 from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_labelled
 from tcoh.classifier.tally import Added, Tally
 from tcoh.errors import InputError
@@ -171,8 +171,7 @@ def _room(settings: MemorySettings, classes: int) -> int:
     """The most frames to keep."""
     if 2 * classes > MOST_FRAMES:
         raise InputError(f"{classes:,} classes are too many. The limit is {MOST_FRAMES // 2:,}")
-    if 2 * classes > settings.capacity:
-        raise InputError(f"{classes} classes need a model fitted with --capacity={2 * classes} or more")
+    check_capacity(settings, classes)
     return min(settings.capacity, MOST_FRAMES)
 
 

@@ -5,7 +5,6 @@ standard deviation. The tiny model is `Dinov2Config(hidden_size=8, num_hidden_la
 image_size=70, patch_size=14)`, loaded from `tiny_checkpoint` saved as safetensors.
 """
 
-import os
 import zlib
 
 import jax
@@ -99,9 +98,7 @@ def test_sides_must_be_whole_patches():
         TINY.init(jax.random.key(0), pattern(32, 28)[None])
 
 
-@pytest.mark.skipif(
-    os.environ.get("TCOH_TEST_PRETRAINED") != "1", reason="downloads 88 MB: set TCOH_TEST_PRETRAINED=1"
-)
+@pytest.mark.usefixtures("pretrained")
 @pytest.mark.parametrize("shape", SMALL_REFERENCE)
 def test_pretrained_model_matches_the_reference(shape):
     params = params_from_checkpoint(load_pretrained("dinov2-small"))

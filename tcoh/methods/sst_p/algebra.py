@@ -32,10 +32,11 @@ def squared_distances(left: Array, right: Array) -> Array:
     return jnp.maximum(lengths - 2 * matmul(left, right.T), 0)
 
 
-def pairwise(rows: Rows) -> Pairs:
-    """The squared distance between every two rows."""
-    whole = jnp.asarray(padded(rows))
-    return np.asarray(squared_distances(whole, whole))[: len(rows), : len(rows)]
+def pairwise(rows: Rows, others: Rows | None = None) -> Pairs:
+    """The squared distance from each row to each of the `others`, which by default are the rows again."""
+    left = jnp.asarray(padded(rows))
+    right, count = (left, len(rows)) if others is None else (padded(others), len(others))
+    return np.asarray(squared_distances(left, right))[: len(rows), :count]
 
 
 def principal_axes(rows: Rows, most: int) -> tuple[Float[np.ndarray, " axis"], Rows]:

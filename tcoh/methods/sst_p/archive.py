@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tcoh.methods.sst_p.algebra import Rows, padded, pairwise, squared_distances
+from tcoh.methods.sst_p.algebra import Rows, pairwise
 from tcoh.methods.sst_p.blend import GENERAL, available
 from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
 from tcoh.methods.sst_p.links import Labels, class_gap
@@ -85,7 +85,7 @@ def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
     # The steps between unrelated photos can be longer than the way to another class.
     gap = class_gap(pairwise(old), archive.labels[rows])
     reach = max(_SAME_PICTURE, min(np.median(steps) / 2, gap / 4) if len(steps) else 0)
-    distances = np.asarray(squared_distances(padded(old), padded(new)))[: len(old), : len(new)]
+    distances = pairwise(old, new)
     # Two classes of a fixed camera can be nearer than `reach`. A frame that a correction of its own class
     # matches better has been confirmed.
     found = np.zeros(len(archive.keys), bool)
@@ -100,7 +100,7 @@ def copies(archive: Archive, first_new: int, views: Views) -> Mask:
     A file is a copy if most of its frames match earlier ones, in their order.
     """
     points, found = _plain_points(archive.keys, views), np.zeros(len(archive.keys), bool)
-    distances = np.asarray(squared_distances(padded(points[first_new:]), padded(points)))
+    distances = pairwise(points[first_new:], points)
     for file in np.unique(archive.files[first_new:]):
         rows = np.flatnonzero(archive.files == file)
         earlier = np.flatnonzero(archive.labels[: rows[0]] < 0)
