@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from tcoh.data import coil, coil_files, norb
-from tcoh.data.benchmark import Clips
+from tcoh.data import coil, norb
+from tcoh.data.coil import files as coil_files
 from tcoh.data.footage import write_video
+from tcoh.data.turntable.benchmark import Clips
 
 SETS = ("coil", "coil_room", "coil_still_scenes", "norb", "norb50")
 FPS = 30

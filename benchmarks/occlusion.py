@@ -15,10 +15,10 @@ from tabulate import tabulate
 from tqdm import trange
 
 from tcoh.data import norb
-from tcoh.data.benchmark import Benchmark, Clips
+from tcoh.data.turntable.benchmark import Benchmark, Clips
 from tcoh.errors import InputError
-from tcoh.learners.hsr import hsr
-from tcoh.learners.htm_pretraining import pretrain_htm
+from tcoh.methods.htm.hsr import hsr
+from tcoh.methods.htm.pretraining import pretrain_htm
 from tcoh.models.htm import HTM
 from tcoh.report.summary import half_width
 

@@ -15,14 +15,14 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 from tabulate import tabulate
 
-from tcoh.data.benchmark import Benchmark, Clips
-from tcoh.experiments import streams
+from tcoh.data.turntable.benchmark import Benchmark, Clips
 from tcoh.experiments.datasets import load_benchmark
-from tcoh.learners.backprop import class_probabilities
-from tcoh.learners.base import map_frames
-from tcoh.learners.cnn_training import train_cnn
+from tcoh.experiments.incremental import streams
+from tcoh.methods.backprop import class_probabilities
+from tcoh.methods.peers.start import train_cnn
 from tcoh.models.cnn import SmallCNN
 from tcoh.report.summary import half_width
+from tcoh.seam import map_frames
 from tcoh.strategies.lame import lame
 from tcoh.strategies.smoothing import sst_s, sst_s_causal
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jaxtyping import Array, Float, Int
 
-from tcoh.learners.base import State
+from tcoh.seam import State
 
 VERDICTS = ("ok", "drift", "collapse")
 

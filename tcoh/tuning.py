@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 from tcoh import guard as guards
 from tcoh.errors import InputError
 from tcoh.guard import Guard, Health
-from tcoh.learners.base import Features, Learner, State, teaches
+from tcoh.seam import Features, Learner, State, teaches
 from tcoh.strategies.registry import Strategy, needs
 
 

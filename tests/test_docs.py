@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import tcoh
-from tcoh.experiments.config import flatten
-from tcoh.experiments.settings import SWEEPABLE, defaults
+from tcoh.experiments.config.reading import flatten
+from tcoh.experiments.config.settings import SWEEPABLE, defaults
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 import tcoh
 from tcoh.data import norb, toys
-from tcoh.experiments import streams
-from tcoh.learners.lenet import train_lenet
+from tcoh.experiments.incremental import streams
+from tcoh.methods.lenet7.training import train_lenet
 from tcoh.models.htm import levels
 
 RUNS = 10

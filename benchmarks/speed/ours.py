@@ -10,14 +10,14 @@ import numpy as np
 
 import tcoh
 from speed.measuring import Job
-from tcoh.experiments.semi_supervised import data_parallel
-from tcoh.learners.base import Learner, map_frames, take_frames
-from tcoh.learners.lenet import lenet_learner
-from tcoh.learners.stills import methods
-from tcoh.learners.stills.augmentation import Augmentation
-from tcoh.learners.stills.training import Trainer, TrainingSettings
+from tcoh.experiments.stills.semi_supervised import data_parallel
+from tcoh.methods.lenet7.training import lenet_learner
+from tcoh.methods.ma_dnn import methods
+from tcoh.methods.ma_dnn.augmentation import Augmentation
+from tcoh.methods.ma_dnn.training import Trainer, TrainingSettings
 from tcoh.models.htm import levels
 from tcoh.scale import devices
+from tcoh.seam import Learner, map_frames, take_frames
 
 Inputs = dict[str, Any]
 _MATRIX_SIDE = 2048

@@ -15,9 +15,9 @@ from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_la
 from tcoh.classifier.tally import Added, Tally
 from tcoh.features.encoder import pad_rows
 from tcoh.guard import VERDICTS, Guard, Health
-from tcoh.learners.memory import Memory, MemorySettings, memory_learner, probe_memory, remember
-from tcoh.learners.memory.recognition import overruled
-from tcoh.learners.memory.state import EMPTY, empty_memory
+from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner, probe_memory, remember
+from tcoh.methods.sst_m.recognition import overruled
+from tcoh.methods.sst_m.state import EMPTY, empty_memory
 from tcoh.strategies.registry import Strategy
 from tcoh.tuning import Tuned, tune
 

@@ -8,7 +8,7 @@ import numpy as np
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.guard import Health
-from tcoh.learners.memory import Memory, MemorySettings
+from tcoh.methods.sst_m import Memory, MemorySettings
 from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier
 

@@ -19,8 +19,8 @@ from tcoh.errors import InputError
 from tcoh.features.backbones import BACKBONES
 from tcoh.features.encoder import Encoder
 from tcoh.guard import Health
-from tcoh.learners.memory import Memory, MemorySettings
-from tcoh.learners.memory.state import Entries, Metric, empty_memory
+from tcoh.methods.sst_m import Memory, MemorySettings
+from tcoh.methods.sst_m.state import Entries, Metric, empty_memory
 from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier, points_of
 from tcoh.methods.sst_p.metric import Damping, ViewMap

@@ -14,7 +14,7 @@ from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_la
 from tcoh.classifier.tally import Added, Tally
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
-from tcoh.learners.memory import MemorySettings
+from tcoh.methods.sst_m import MemorySettings
 from tcoh.methods.sst_p.algebra import Beliefs, padded
 from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, copies, joined, subset, thinning
 from tcoh.methods.sst_p.classifier import classify, points_of

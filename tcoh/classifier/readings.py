@@ -15,8 +15,8 @@ from tcoh.classifier.model import MemoryKnowledge, VideoModel
 from tcoh.classifier.stream import Chunk
 from tcoh.data.footage import Frame
 from tcoh.features.encoder import pad_rows
-from tcoh.learners.memory import Memory, MemorySettings, memory_learner
-from tcoh.learners.memory.recognition import recognise
+from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner
+from tcoh.methods.sst_m.recognition import recognise
 from tcoh.methods.sst_p.algebra import padded
 from tcoh.methods.sst_p.classifier import Classifier, classify, points_of
 from tcoh.methods.sst_p.sorting import STRANGER, Verdict

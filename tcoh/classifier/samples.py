@@ -10,8 +10,8 @@ import numpy as np
 
 from tcoh.data.footage import write_video
 from tcoh.data.footage.source import Pixels
-from tcoh.data.render import Light, Part
-from tcoh.data.toys import CLASS_NAMES, LIGHTS, make_toy, render
+from tcoh.data.toys.benchmark import CLASS_NAMES, LIGHTS, make_toy, render
+from tcoh.data.toys.render import Light, Part
 from tcoh.errors import InputError
 
 FPS = 10

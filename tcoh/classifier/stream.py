@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tcoh.data.download import cache_dir
+from tcoh.data.files.download import cache_dir
 from tcoh.data.footage import Frame, Source, read_frames
 from tcoh.features.cache import cached
 from tcoh.features.encoder import Encoder

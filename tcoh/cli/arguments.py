@@ -11,7 +11,7 @@ from tcoh.errors import InputError
 from tcoh.storage import user_path
 
 if TYPE_CHECKING:  # It loads JAX, which --help should not wait for.
-    from tcoh.experiments.config import Experiment
+    from tcoh.experiments.config.reading import Experiment
 
 
 def parse(
@@ -46,7 +46,7 @@ def parse_experiment_flags(
     parse(given, usage, arguments, most=0)
     require(given, "config", folder)
 
-    from tcoh.experiments.config import load_experiment
+    from tcoh.experiments.config.reading import load_experiment
 
     changes = {name.removeprefix("config."): given[name].value for name in overrides}
     data_dir = user_path(given.data_dir) if given.data_dir else None

@@ -12,7 +12,7 @@ from tcoh.cli.arguments import parse
 
 def main(arguments: Sequence[str]) -> None:
     parse(flags.FlagValues(), __doc__, arguments, most=0)
-    from tcoh.experiments.config import shipped_configs
+    from tcoh.experiments.config.reading import shipped_configs
 
     for name, path in shipped_configs().items():
         print(f"{name:21}{path.read_text('utf-8').splitlines()[0].removeprefix('# ')}")

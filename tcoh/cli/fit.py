@@ -44,8 +44,8 @@ def main(arguments: Sequence[str]) -> None:
     from tcoh.classifier.model_file import save_model
     from tcoh.classifier.place_tuning import fit
     from tcoh.cli.learning_reports import confusion_warnings, features_report, listing
+    from tcoh.data.files.pretrained import DownloadError
     from tcoh.data.footage import find_labelled
-    from tcoh.data.pretrained import DownloadError
     from tcoh.features.encoder import make_encoder
 
     labelled = find_labelled(folder, on_skip=footage.report_skip)

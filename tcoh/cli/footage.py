@@ -90,7 +90,7 @@ def cache_compilations() -> None:
     """Lets a later command skip the compiling, unless JAX has been given a cache already."""
     import jax
 
-    from tcoh.data.download import cache_dir
+    from tcoh.data.files.download import cache_dir
 
     with contextlib.suppress(OSError):  # A read-only home folder only costs time.
         if jax.config.values["jax_compilation_cache_dir"] is None:

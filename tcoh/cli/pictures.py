@@ -16,7 +16,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_string("out", None, "The folder for the pictures.", flag_values=given)
     experiment, data_dir = parse_experiment_flags(given, __doc__, arguments, "out")
     out = user_path(given.out)
-    from tcoh.experiments.pictures import draw_pictures
+    from tcoh.experiments.incremental.pictures import draw_pictures
 
     check_writable(out / "filters.png")
     for name, picture in draw_pictures(next(iter(experiment.resolved().values())), data_dir).items():

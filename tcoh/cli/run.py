@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     experiment, data_dir = parse_experiment_flags(given, __doc__, arguments, "workdir")
     workdir, by_hand = path_or_url(given.workdir), _names_hosts(given)
 
-    from tcoh.experiments.job import run_job
+    from tcoh.experiments.jobs.job import run_job
     from tcoh.scale import devices, hosts
 
     if by_hand or given.distributed:

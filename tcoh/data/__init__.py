@@ -1,1 +1,1 @@
-"""Files to arrays: one reader for each format, random walks and benchmarks."""
+"""Files to arrays: a folder for each data set, and for what they share."""

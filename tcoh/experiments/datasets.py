@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from tcoh.data import cifar, coil, image_folders, norb, norb_stills, svhn, toys
-from tcoh.data.benchmark import Benchmark
+from tcoh.data import cifar, coil, image_folders, norb, svhn, toys
+from tcoh.data.norb import stills as norb_stills
 from tcoh.data.stills import Labelled, Stills
+from tcoh.data.turntable.benchmark import Benchmark
 from tcoh.errors import InputError, unknown_choice
 from tcoh.storage import user_path
 

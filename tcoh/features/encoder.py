@@ -12,8 +12,8 @@ import numpy as np
 from flax.errors import FlaxError
 from jaxtyping import Array, Float
 
+from tcoh.data.files.pretrained import load_pretrained
 from tcoh.data.footage.source import Pixels
-from tcoh.data.pretrained import load_pretrained
 from tcoh.errors import InputError, unknown_choice
 from tcoh.features.backbones import BACKBONES, CHOICES, Weights
 from tcoh.models.dinov2 import params_from_checkpoint

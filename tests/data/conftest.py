@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tcoh.data import cifar, coil_files, norb_files, svhn
+from tcoh.data.cifar import reading as cifar
+from tcoh.data.coil import files as coil_files
+from tcoh.data.norb import files as norb_files
+from tcoh.data.svhn import reading as svhn
 
 
 class QuietHandler(http.server.SimpleHTTPRequestHandler):

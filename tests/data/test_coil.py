@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tcoh.data import coil, coil_files
+from tcoh.data.coil import benchmark as coil
+from tcoh.data.coil import files as coil_files
 from tcoh.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("server")

@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tcoh.data import cifar, coil_files, download, norb_files, svhn
+from tcoh.data.cifar import reading as cifar
+from tcoh.data.coil import files as coil_files
+from tcoh.data.files import download
+from tcoh.data.norb import files as norb_files
+from tcoh.data.svhn import reading as svhn
 from tcoh.errors import InputError
 
 

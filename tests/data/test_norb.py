@@ -10,7 +10,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tcoh.data import norb, norb_files, norb_lists, norb_stills, walks
+from tcoh.data.norb import benchmark as norb
+from tcoh.data.norb import files as norb_files
+from tcoh.data.norb import lists as norb_lists
+from tcoh.data.norb import stills as norb_stills
+from tcoh.data.turntable import walks
 from tcoh.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("server")

@@ -3,7 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from tcoh.data import norb_lists, walks
+from tcoh.data.norb import lists as norb_lists
+from tcoh.data.turntable import walks
 from tcoh.errors import InputError
 
 TEXT = """\

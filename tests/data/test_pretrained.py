@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tcoh.data.pretrained import PRETRAINED, load_pretrained
+from tcoh.data.files.pretrained import PRETRAINED, load_pretrained
 from tcoh.errors import InputError
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tcoh.data.render import Light, Part, render
+from tcoh.data.toys.render import Light, Part, render
 from tcoh.errors import InputError
 
 HEADLAMP = [Light((0, 0, 1), strength=1, ambient=0)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tcoh.data import toys
+from tcoh.data.toys import benchmark as toys
 from tcoh.errors import InputError
 
 SMALL = {"batches": 1, "objects_per_class": 1, "clip_length": 3, "test_clips_per_object": 1}

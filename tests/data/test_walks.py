@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tcoh.data import walks
+from tcoh.data.turntable import walks
 from tcoh.errors import InputError
 
 

@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 from tcoh import InputError
-from tcoh.data.benchmark import Clips
-from tcoh.experiments.baseline import stop_early
-from tcoh.experiments.config import load_experiment
-from tcoh.experiments.job import run_job
-from tcoh.experiments.scoring import score
+from tcoh.data.turntable.benchmark import Clips
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.incremental.scoring import score
+from tcoh.experiments.jobs.job import run_job
+from tcoh.experiments.stills.baseline import stop_early
 
 SMALL = {
     "data.name": "toys",

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from tcoh import InputError
-from tcoh.experiments.config import load_experiment, parse_experiment, shipped_configs
-from tcoh.experiments.job import find_methods
+from tcoh.experiments.config.reading import load_experiment, parse_experiment, shipped_configs
+from tcoh.experiments.jobs.job import find_methods
 
 
 @pytest.mark.parametrize("name", shipped_configs())

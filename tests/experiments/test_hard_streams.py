@@ -3,9 +3,9 @@ import pytest
 
 from tcoh import InputError
 from tcoh.data import coil
-from tcoh.data.benchmark import Benchmark, Clips
-from tcoh.data.walks import POSES
-from tcoh.experiments.hard_streams import UNKNOWN, Scenario, StreamSettings
+from tcoh.data.turntable.benchmark import Benchmark, Clips
+from tcoh.data.turntable.walks import POSES
+from tcoh.experiments.incremental.hard_streams import UNKNOWN, Scenario, StreamSettings
 
 
 @pytest.fixture

@@ -16,10 +16,11 @@ from fsspec.implementations.memory import MemoryFileSystem
 from tcoh import InputError
 from tcoh.cli.main import main
 from tcoh.errors import Stopped
-from tcoh.experiments import datasets, job
-from tcoh.experiments.config import load_experiment
-from tcoh.experiments.hard_streams import Scenario, StreamSettings
-from tcoh.experiments.incremental import Incremental
+from tcoh.experiments import datasets
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.incremental.hard_streams import Scenario, StreamSettings
+from tcoh.experiments.incremental.protocol import Incremental
+from tcoh.experiments.jobs import job
 from tcoh.experiments.protocol import Run
 from tcoh.strategies.registry import STRATEGIES, needs
 

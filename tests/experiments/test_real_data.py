@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from tcoh.experiments.config import load_experiment
-from tcoh.experiments.job import run_job
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.jobs.job import run_job
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,12 @@ from tcoh.cli.main import main
 from tcoh.data import toys
 from tcoh.data.stills import Labelled, Stills
 from tcoh.errors import Stopped
-from tcoh.experiments import checkpoints, datasets
-from tcoh.experiments.config import load_experiment
-from tcoh.experiments.job import find_methods, run_job
+from tcoh.experiments import datasets
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.jobs.job import find_methods, run_job
 from tcoh.experiments.protocol import Part, Run
-from tcoh.experiments.semi_supervised import Order, SemiSupervised
+from tcoh.experiments.stills import checkpoints
+from tcoh.experiments.stills.semi_supervised import Order, SemiSupervised
 
 TINY = {
     "data.name": "toys",

@@ -5,7 +5,7 @@ import os
 import pandas as pd
 import pytest
 
-from tcoh.experiments.config import load_experiment, shipped_configs
+from tcoh.experiments.config.reading import load_experiment, shipped_configs
 
 SHORT = {
     "runs": 2,

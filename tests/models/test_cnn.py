@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from tcoh.learners.cnn_training import jitter, train_cnn
+from tcoh.methods.peers.start import jitter, train_cnn
 from tcoh.models.cnn import SmallCNN
 from tcoh.models.layers import convolve, max_pool
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import signal
 
 from tcoh import InputError, tune
-from tcoh.learners.lenet import lenet_learner, train_lenet
-from tcoh.learners.warping import explore, warp
+from tcoh.methods.lenet7.training import lenet_learner, train_lenet
+from tcoh.methods.warping import explore, warp
 from tcoh.models.lenet import LeNet7
 from tcoh.strategies import supt
 

@@ -1,0 +1,47 @@
+"""Streams small NORB's stereo pairs from either source, each numbered `object * POSES + pose`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int, UInt8
+
+from tcoh.data.files import tfds_records
+from tcoh.data.norb import files as norb_files
+from tcoh.data.turntable import walks
+from tcoh.errors import InputError
+
+Chunk = tuple[Int[np.ndarray, " pair"], UInt8[np.ndarray, "pair camera height width"]]
+
+_TFDS_CAMERAS = ("image", "image2")
+_TFDS_LABELS = ("label_category", "instance", "label_elevation", "label_azimuth", "label_lighting")
+
+
+def read_pairs(data_dir: Path | None, source: str) -> Iterator[Chunk]:
+    """Yields every view once, in the source's order, with only a few full-size images in memory at once."""
+    return _from_tfds(data_dir) if tfds_records.is_chosen(source) else _from_files(data_dir)
+
+
+def _from_files(data_dir: Path | None) -> Iterator[Chunk]:
+    splits = norb_files.find_splits(data_dir)
+    first, second = (split.dat for split in splits.values())
+    if norb_files.read_shape(first, "dat")[2:] != norb_files.read_shape(second, "dat")[2:]:
+        raise InputError(f"{first} and {second} hold images of different sizes.")
+    for name, split in splits.items():
+        pending = norb_files.read_views(split, name)
+        for pairs in norb_files.read_chunks(split.dat, "dat"):
+            views, pending = np.split(pending, [len(pairs)])
+            yield views, pairs
+
+
+def _from_tfds(data_dir: Path | None) -> Iterator[Chunk]:
+    prepared = tfds_records.Prepared("smallnorb", data_dir, (*_TFDS_CAMERAS, *_TFDS_LABELS))
+    grid = (len(norb_files.CATEGORIES), norb_files.INSTANCES, *walks.GRID)
+    for split, name in [("train", "training"), ("test", "testing")]:
+        seen: list[int] = []
+        for chunk in prepared.read_chunks(split):
+            views = np.ravel_multi_index([chunk[label] for label in _TFDS_LABELS], grid)
+            seen.extend(views)
+            yield views, np.stack([chunk[camera][..., 0] for camera in _TFDS_CAMERAS], axis=1)
+        if not np.array_equal(np.sort(seen), norb_files.half_views(name)):
+            raise prepared.error(f"does not hold each view of NORB's {name} half once")

@@ -1,0 +1,1 @@
+"""What NORB, COIL-100 and the toys share: the form of a benchmark, and walks over poses."""

@@ -1,0 +1,1 @@
+"""Configs: their keys, and how files and flags set them."""

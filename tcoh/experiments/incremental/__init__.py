@@ -1,0 +1,1 @@
+"""The paper's experiment: a labelled batch, and then unlabelled ones in many orders."""

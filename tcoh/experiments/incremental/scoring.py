@@ -1,0 +1,52 @@
+"""What is measured after each batch of a tuning."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import entr
+from jaxtyping import Array
+
+from tcoh.data.turntable.benchmark import Clips
+from tcoh.seam import map_frames
+
+
+class Scores(NamedTuple):
+    """For one test set.
+
+    Attributes:
+        accuracy: Of its frames, each classified on its own.
+        sequence_accuracy: Of its clips, each classified by the sum of its frames' outputs.
+        entropy: The mean entropy of its frames' normalised outputs, in bits.
+        first_batch_accuracy: Of the labelled batch's frames, against their true classes.
+    """
+
+    accuracy: Array
+    sequence_accuracy: Array
+    entropy: Array
+    first_batch_accuracy: Array
+
+
+def score(predict: Callable[[Array], Array], tests: Mapping[str, Clips], first: Clips) -> dict[str, Scores]:
+    """`predict` takes frame numbers. It sees each distinct frame once, however many clips show it."""
+    distinct = np.unique(np.concatenate([each.frames.ravel() for each in (first, *tests.values())]))
+    outputs = map_frames(predict, jnp.asarray(distinct)) + 1e-30
+    guesses = outputs.argmax(axis=1)
+    bits = entr(outputs / outputs.sum(axis=1, keepdims=True)).sum(axis=1) / np.log(2)
+
+    def rows(clips: Clips) -> np.ndarray:
+        return np.searchsorted(distinct, clips.frames)
+
+    def accuracy(clips: Clips) -> Array:
+        return (guesses[rows(clips)] == clips.labels[:, None]).mean()
+
+    return {
+        name: Scores(
+            accuracy=accuracy(clips),
+            sequence_accuracy=(outputs[rows(clips)].sum(axis=1).argmax(axis=1) == clips.labels).mean(),
+            entropy=bits[rows(clips)].mean(),
+            first_batch_accuracy=accuracy(first),
+        )
+        for name, clips in tests.items()
+    }

@@ -1,0 +1,1 @@
+"""Runs any kind of experiment to its end in a workdir."""

@@ -1,1 +1,0 @@
-"""Update rules. A learner moves a model toward desired outputs, and knows no strategy."""

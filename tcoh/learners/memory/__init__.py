@@ -1,6 +1,0 @@
-"""A key/value memory of fixed capacity that learns from time. docs/sst_m.md describes it."""
-
-from tcoh.learners.memory.learner import fit_memory, memory_learner, probe_memory, remember
-from tcoh.learners.memory.state import Memory, MemorySettings
-
-__all__ = ["Memory", "MemorySettings", "fit_memory", "memory_learner", "probe_memory", "remember"]

@@ -1,0 +1,81 @@
+"""HTM supervised refinement (HSR): tunes an HTM's probability matrices toward desired outputs."""
+
+import functools
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tcoh.errors import InputError
+from tcoh.methods.htm.messages import MATRICES, backward, forward
+from tcoh.models.htm import HTM, Variables, levels
+from tcoh.seam import Features, Learner, map_frames
+
+_PROBABILITY_FLOOR = 1e-7
+
+
+def hsr(
+    model: HTM,
+    *,
+    tuned: Sequence[str] = ("pcg3",),
+    step: float = 0.008,
+    knee: float = 0.03,
+    iterations: int = 4,
+) -> Learner:
+    """The learner whose state is the HTM's variables.
+
+    Args:
+        model: The network.
+        tuned: Which of `pcg2`, `pcg3` and `pcw` change. Everything below the lowest is part of `encode`.
+        step: The most that the square root of a probability moves in one update.
+        knee: The gradient at which half of that step is taken.
+        iterations: Updates on each batch.
+    """
+    if not tuned or not set(tuned) <= set(MATRICES):
+        raise InputError(f"HSR cannot tune {list(tuned)}; choose one or more of: {', '.join(MATRICES)}")
+    # Either may be a tracer in a sweep, and then cannot be checked.
+    if isinstance(step, int | float) and not 0 <= step <= 1:
+        raise InputError(f"HSR's step must be from 0 to 1, not {step}")
+    if isinstance(knee, int | float) and not knee > 0:
+        raise InputError(f"HSR's knee must be positive, not {knee}")
+    lowest = min(tuned, key=MATRICES.index)
+
+    def encode(variables: Variables, images: Array) -> Features:
+        net = model.bind(variables)
+
+        def frozen_levels(images: Array) -> Features:
+            responses = net.level1(images)
+            if lowest == "pcg2":
+                return responses
+            winners = net.level3(net.level2(responses))
+            return winners if lowest == "pcg3" else net.output_activations(winners).T
+
+        return map_frames(frozen_levels, images, chunk=128)
+
+    def predict(variables: Variables, features: Features) -> Array:
+        return model.bind(variables).posteriors(forward(model, variables, features, lowest).activations)
+
+    def update(variables: Variables, features: Features, desired: Array) -> Variables:
+        gradients = backward(model, variables, features, desired, lowest)
+        params = variables["params"]
+        moved = {name: descend(params[name], gradients[name], step, knee) for name in tuned}
+        return {**variables, "params": {**params, **moved}}
+
+    return Learner(
+        predict, update, encode, iterations, forward=functools.partial(forward, model, lowest=lowest)
+    )
+
+
+def descend(
+    matrix: Float[Array, "*node coincidence column"], gradient: Array, step: float, knee: float
+) -> Float[Array, "*node coincidence column"]:
+    """One bounded step on the square roots of the probabilities; each column ends as a distribution.
+
+    √P ← √P − step · g / (|g| + knee), where g = √P · ∂L/∂P. Square roots are the natural coordinates of a
+    distribution: small entries can grow, unlike under a multiplicative rule, and do not swamp the large
+    ones, as under an additive rule.
+    """
+    root = jnp.sqrt(matrix)
+    slope = jnp.nan_to_num(root * gradient)
+    root = jnp.maximum(root - step * (slope / (jnp.abs(slope) + knee)), _PROBABILITY_FLOOR**0.5)
+    return levels.normalise(root**2, axis=-2)

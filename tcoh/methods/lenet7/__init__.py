@@ -1,0 +1,1 @@
+"""How LeNet7 learns. docs/lenet7.md describes it."""

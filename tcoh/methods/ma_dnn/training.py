@@ -1,0 +1,125 @@
+"""One training step, which all the methods share."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Int, PRNGKeyArray, UInt8
+
+from tcoh.methods.backprop import Variables
+from tcoh.methods.ma_dnn.augmentation import Augmentation
+from tcoh.methods.ma_dnn.losses import Method, Step
+from tcoh.methods.peers.start import smoothed_cross_entropy
+from tcoh.models.convnet import Activations, ConvNet13
+
+Pixels = UInt8[Array, "image 32 32 channel"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """The defaults are MA-DNN's for CIFAR-10.
+
+    Attributes:
+        labels: Labelled images in all, shared equally among the classes. 0 keeps every label.
+        epochs: An epoch is one pass over the unlabelled images.
+        half_batch: The labelled images in a step, and also the unlabelled ones.
+        learning_rate: Of SGD with Nesterov momentum 0.9.
+        hold: The share of the training before the rate starts its linear fall to 0.
+        weight_decay: On the kernels.
+        label_smoothing: The share of each label that is spread over all classes.
+        average_decay: The weights that are scored, and teach in Mean Teacher, are averaged with the decay
+            min(this, (1 + t) / (10 + t)).
+        evaluations: Evenly spaced, each with a checkpoint.
+        bfloat16: Whether an accelerator convolves in it. A CPU never does.
+    """
+
+    labels: int = 4000
+    epochs: float = 500.0
+    half_batch: int = 50
+    learning_rate: float = 0.1
+    hold: float = 0.5
+    weight_decay: float = 4e-5
+    label_smoothing: float = 0.001
+    average_decay: float = 0.9999
+    evaluations: int = 50
+    bfloat16: bool = True
+
+
+class TrainState(NamedTuple):
+    """With the run's key and the step's images, this decides the next step."""
+
+    step: Int[Array, ""]
+    variables: Variables
+    average: Variables
+    optimizer_state: optax.OptState
+    carried: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """Pure functions that train a network by one method for a number of steps."""
+
+    model: ConvNet13
+    method: Method
+    augment: Augmentation
+    settings: TrainingSettings
+    steps: int
+
+    def init(self, key: PRNGKeyArray, images: Pixels) -> TrainState:
+        """The same key gives every method the same network. `images` are all the training images."""
+        variables = self.model.init(key, images[:1] / 255)
+        carried = self.method.init(len(images), self.model.classes, self.model.features)
+        return TrainState(
+            jnp.zeros((), int), variables, variables, self._optimizer.init(variables["params"]), carried
+        )
+
+    def step(
+        self, state: TrainState, key: PRNGKeyArray, pixels: Pixels, rows: Array, labels: Array
+    ) -> tuple[TrainState, dict[str, Array]]:
+        """Learns from `pixels`, the first of which have `labels`. Returns each term of the loss too."""
+        keys = jax.random.split(jax.random.fold_in(key, state.step), (2, 2))
+
+        def look(variables: Variables, view: int) -> tuple[Activations, Variables]:
+            views, rngs = self.augment(keys[view, 0], pixels / 255), {"dropout": keys[view, 1]}
+            return self.model.apply(variables, views, train=True, rngs=rngs, mutable=["batch_stats"])  # type: ignore[return-value]
+
+        def loss(params: Any) -> tuple[Array, Any]:
+            variables = {**state.variables, "params": params}
+            seen, statistics = look(variables, 0)
+
+            def again(averaged: bool) -> Activations:
+                return look(state.average if averaged else variables, 1)[0]
+
+            marked = jnp.pad(labels, (0, len(rows) - len(labels)), constant_values=-1)
+            terms = self.method.terms(state.carried, Step(rows, marked, seen, again, state.step / self.steps))
+            supervised = smoothed_cross_entropy(
+                seen.logits[: len(labels)], labels, self.settings.label_smoothing
+            )
+            losses = {"cross_entropy": supervised, **terms.losses}
+            return jnp.array(list(losses.values())).sum(), (statistics, terms.carried, losses | terms.logs)
+
+        gradients, (statistics, carried, logs) = jax.grad(loss, has_aux=True)(state.variables["params"])
+        changes, optimizer_state = self._optimizer.update(
+            gradients, state.optimizer_state, state.variables["params"]
+        )
+        variables = {"params": optax.apply_updates(state.variables["params"], changes), **statistics}
+        decay = jnp.minimum(self.settings.average_decay, (1 + state.step) / (10 + state.step))
+        average: Any = optax.incremental_update(variables, state.average, 1 - decay)
+        return TrainState(state.step + 1, variables, average, optimizer_state, carried), logs
+
+    def activations(self, variables: Variables, pixels: Pixels) -> Activations:
+        """Of each image on its own, with no augmentation."""
+        return self.model.apply(variables, pixels / 255)  # type: ignore[return-value]
+
+    @property
+    def _optimizer(self) -> optax.GradientTransformation:
+        settings, held = self.settings, int(self.settings.hold * self.steps)
+        schedule = optax.linear_schedule(settings.learning_rate, 0, self.steps - held, held)
+        return optax.chain(
+            optax.add_decayed_weights(
+                settings.weight_decay, lambda params: jax.tree.map(lambda x: x.ndim > 1, params)
+            ),
+            optax.sgd(schedule, momentum=0.9, nesterov=True),
+        )

@@ -1,0 +1,200 @@
+"""The memory as a learner: reading it, and writing labelled and unlabelled flows to it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from tcoh.errors import InputError
+from tcoh.guard import Probes
+from tcoh.methods.sst_m import metric as metrics
+from tcoh.methods.sst_m.eviction import evict
+from tcoh.methods.sst_m.metric import Keys, Points, distances, embed
+from tcoh.methods.sst_m.propagation import propagate
+from tcoh.methods.sst_m.state import (
+    EMPTY,
+    LABELLED,
+    OPEN,
+    SETTLED,
+    Entries,
+    Memory,
+    MemorySettings,
+    empty_memory,
+    is_blank,
+)
+from tcoh.seam import Learner, map_frames, teaches
+
+Outputs = Float[Array, "time classes"]
+
+_DEFAULTS = MemorySettings()
+_HIDDEN_NEIGHBOURS = 3
+_CONTRADICTION = 0.5  # In reaches.
+
+
+def fit_memory(
+    frames: Any,
+    labels: Int[ArrayLike, " time"],
+    *,
+    encode: Callable[[Any], Keys] = jnp.asarray,
+    classes: int | None = None,
+    settings: MemorySettings = _DEFAULTS,
+) -> tuple[Learner, Memory]:
+    """A memory that holds one labelled flow, and its learner.
+
+    Args:
+        frames: In time order, clip after clip.
+        labels: Class numbers from 0.
+        encode: Turns each frame into a feature vector. By default they are vectors already.
+        classes: By default, one more than the largest label.
+        settings: The capacity, among others.
+    """
+    labels = np.asarray(labels)
+    learner = memory_learner(settings, encode)
+    keys = jax.jit(learner.encode)(None, frames)
+    if keys.ndim != 2 or labels.shape != keys.shape[:1] or labels.dtype.kind not in "iu":
+        raise InputError(
+            f"expected one feature vector and one whole-number label for each frame, not features of shape "
+            f"{keys.shape} and {labels.dtype} labels of shape {labels.shape}"
+        )
+    if len(np.unique(labels[~is_blank(keys)])) < 2:
+        raise InputError("the labelled frames must show two or more classes")
+    classes = classes or int(labels.max()) + 1
+    if labels.min() < 0 or labels.max() >= classes:
+        raise InputError(f"labels must be in 0..{classes - 1}, not {labels.min()}..{labels.max()}")
+    if settings.capacity < 2 * classes:
+        raise InputError(
+            f"{classes} classes need a memory capacity of {2 * classes}, not {settings.capacity}"
+        )
+    return learner, remember(empty_memory(keys.shape[1], classes, settings), keys, labels, settings)
+
+
+def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp.asarray) -> Learner:
+    """The learner whose state is a `Memory`.
+
+    `update` reads each desired output in one of three ways. The frame's own output teaches nothing, so the
+    frame is dropped. Zeros mean "undecided", and the frame is kept open. Anything else is kept as its value.
+    """
+
+    def encode_frames(_: Memory, frames: Any) -> Keys:
+        return map_frames(encode, frames).astype(jnp.float32)
+
+    def predict(memory: Memory, keys: Keys) -> Outputs:
+        def read(keys: Keys) -> Outputs:
+            outputs = _read(memory, embed(memory.metric, keys), True, settings)
+            return jnp.where(is_blank(keys)[:, None], 1 / outputs.shape[1], outputs)
+
+        return map_frames(read, keys)
+
+    def evidence(memory: Memory, keys: Keys) -> dict[str, Array]:
+        entries, points = memory.entries, embed(memory.metric, keys)
+        trust = jnp.where(entries.kinds >= SETTLED, entries.values.max(axis=1), 0)
+
+        def familiarity(points: Points) -> Array:
+            return (
+                (trust * (1 - distances(points, memory.points) / memory.metric.reach)).max(axis=1).clip(0, 1)
+            )
+
+        steps = metrics.relative_steps(memory.metric, points, settings)
+        return {
+            "familiarity": map_frames(familiarity, points),
+            "clips": jnp.cumsum(metrics.clip_starts(steps)) - 1,
+            "cuts": (steps > 1) & (steps < metrics.NO_STEP),
+        }
+
+    def update(memory: Memory, keys: Keys, desired: Outputs) -> Memory:
+        chex.assert_shape(desired, (len(keys), memory.entries.values.shape[1]))
+        points = embed(memory.metric, keys)
+        moves = teaches(desired, predict(memory, keys))
+        kinds = jnp.where(moves, jnp.where(desired.any(axis=1), SETTLED, OPEN), EMPTY)
+        steps = metrics.relative_steps(memory.metric, points, settings)
+        entries = _append(memory.entries, keys, desired, kinds, steps)
+        joined = metrics.step_lengths(points) < settings.cut_scale * memory.metric.longest_step
+        scatter = memory.step_scatter + metrics.scatter_of_steps(
+            keys, joined & moves & (steps < metrics.NO_STEP)
+        )
+        points = jnp.concatenate([memory.points, points])
+        entries = propagate(entries, points, memory.metric.reach, settings)
+        return _refitted(evict(entries, points, memory.metric.reach, settings), scatter, settings)
+
+    return Learner(predict, update, encode_frames, evidence=evidence)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def remember(memory: Memory, keys: Keys, labels: Int[ArrayLike, " time"], settings: MemorySettings) -> Memory:
+    """Adds a labelled flow, and erases the settled clips that it contradicts."""
+    labels, seen = jnp.asarray(labels), ~is_blank(keys)
+    joined = jnp.concatenate([jnp.zeros(1, bool), (labels[1:] == labels[:-1]) & seen[1:] & seen[:-1]])
+    values = jax.nn.one_hot(labels, memory.entries.values.shape[1])
+    append = functools.partial(_append, keys=keys, values=values, kinds=jnp.full(len(keys), LABELLED))
+    scatter = memory.step_scatter + metrics.scatter_of_steps(keys, joined)
+    # The flow's cuts are found in a metric that it has already shaped.
+    draft = _refitted(append(memory.entries, steps=jnp.zeros(len(keys))), scatter, settings)
+    old, new = jnp.split(draft.points, [len(memory.points)])
+    steps = jnp.where(joined, metrics.relative_steps(draft.metric, new, settings), metrics.NO_STEP)
+
+    def contradicted(rows: Array) -> Array:
+        near = distances(old[rows], new) < _CONTRADICTION * draft.metric.reach
+        return (near & (memory.entries.values[rows].argmax(axis=1)[:, None] != labels)).any(axis=1)
+
+    clips, kinds = memory.entries.clips, memory.entries.kinds
+    wrong = (kinds == SETTLED) & map_frames(contradicted, jnp.arange(len(old)))
+    erased = (kinds == SETTLED) & jnp.isin(clips, jnp.where(wrong, clips, -1), method="binary_search")
+    entries = append(memory.entries._replace(kinds=jnp.where(erased, EMPTY, kinds)), steps=steps)
+    entries = propagate(entries, draft.points, draft.metric.reach, settings)
+    return _refitted(evict(entries, draft.points, draft.metric.reach, settings), scatter, settings)
+
+
+def probe_memory(memory: Memory, settings: MemorySettings = _DEFAULTS) -> Probes:
+    """Classifies some labelled entries, each hidden along with its neighbours in time.
+
+    The baseline reads the labelled entries alone. It is needed because the metric fits the probes less
+    closely as it sees more of the stream, which lowers their accuracy though no harm is done.
+    """
+    entries, probes = memory.entries, metrics.labelled_sample(memory.entries)
+    near = jnp.abs(jnp.arange(len(entries.kinds)) - probes[:, None]) <= _HIDDEN_NEIGHBOURS
+    visible = ~(near & (entries.clips == entries.clips[probes, None]))
+    labelled = entries._replace(values=entries.values * (entries.kinds == LABELLED)[:, None])
+    outputs, baseline = (
+        _read(each, memory.points[probes], visible, settings)
+        for each in (memory, memory._replace(entries=labelled))
+    )
+    return Probes(outputs, entries.values[probes].argmax(axis=1), baseline)
+
+
+def _read(
+    memory: Memory, points: Points, visible: Bool[Array, "time entry"] | bool, settings: MemorySettings
+) -> Outputs:
+    """Each class's mean of exp(−sharpness · distance / reach), normalised.
+
+    A mean and not a sum, so that a class gains nothing from being seen more often.
+    """
+    values = jnp.where((memory.entries.kinds != EMPTY)[:, None], memory.entries.values, 0)
+    visible = values.any(axis=1) & visible
+    lengths = jnp.where(visible, distances(points, memory.points), 3) / memory.metric.reach
+    weights = visible * jnp.exp(settings.sharpness * (lengths.min(axis=1, keepdims=True) - lengths))
+    votes = metrics.product(weights, values) / jnp.maximum(values.sum(axis=0), 1) + 1e-30
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+def _append(entries: Entries, keys: Keys, values: Outputs, kinds: Array, steps: Array) -> Entries:
+    """The entries followed by a flow, which is split into clips at its cuts."""
+    stored = (~is_blank(keys) & jnp.isfinite(values).all(axis=1))[:, None]
+    starts = metrics.clip_starts(steps)
+    new = Entries(
+        keys=jnp.where(stored, keys, 0),
+        values=jnp.where(stored, values.clip(0, 1), 0),
+        kinds=jnp.where(stored[:, 0], kinds, EMPTY),
+        clips=entries.clips.max() + jnp.cumsum(starts),
+        cuts=steps[jax.lax.cummax(starts * jnp.arange(len(keys)))],
+    )
+    return jax.tree.map(lambda old, added: jnp.concatenate([old, added.astype(old.dtype)]), entries, new)
+
+
+def _refitted(entries: Entries, step_scatter: Array, settings: MemorySettings) -> Memory:
+    metric = metrics.fit_metric(entries, step_scatter, settings)
+    return Memory(entries, metric, embed(metric, entries.keys), step_scatter)

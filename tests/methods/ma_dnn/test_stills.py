@@ -1,0 +1,83 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tcoh.methods.ma_dnn.augmentation import Augmentation
+from tcoh.methods.ma_dnn.losses import ConsistencySettings, MemoryLossSettings, Step, all_methods, ramp_up
+from tcoh.models.convnet import Activations, ConvNet13
+
+KEY = jax.random.key(0)
+METHODS = all_methods(
+    MemoryLossSettings(), ConsistencySettings(pi_model=2, temporal_ensembling=3, mean_teacher=4)
+)
+
+
+def outputs(*probabilities):
+    return Activations(
+        jnp.log(jnp.array([[p, 1 - p] for p in probabilities])), jnp.ones((len(probabilities), 3))
+    )
+
+
+def step(seen, rows=(0,)):
+    def again(averaged):
+        return outputs(0.9 if averaged else 0.7)
+
+    return Step(jnp.array(rows), jnp.full(len(rows), -1), seen, again, jnp.ones(()))
+
+
+def test_the_published_network_has_its_known_size():
+    shapes = jax.eval_shape(ConvNet13(10).init, KEY, jnp.zeros((1, 32, 32, 3)))["params"]
+    kernels = 9 * (3 * 128 + 2 * 128**2 + 128 * 256 + 2 * 256**2 + 256 * 512) + 512 * 256 + 256 * 128
+    norms = 2 * (4 * 128 + 4 * 256 + 512)
+    assert sum(each.size for each in jax.tree.leaves(shapes)) == kernels + norms + 129 * 10
+
+
+def test_bfloat16_agrees_with_float32_and_returns_it():
+    model, images = ConvNet13(3, width=0.05, features=8), np.random.default_rng(0).random((2, 32, 32, 3))
+    variables = jax.jit(model.init)(KEY, images)
+    half, full = (jax.jit(each.apply)(variables, images) for each in (model.clone(dtype=jnp.bfloat16), model))
+    assert {each.dtype for each in (*half, *jax.tree.leaves(variables))} == {np.dtype("float32")}
+    np.testing.assert_allclose(half.features, full.features, atol=0.05 * np.abs(full.features).max())
+
+
+@pytest.mark.parametrize(("name", "expected"), [("pi_model", 2 * 0.2**2), ("mean_teacher", 4 * 0.4**2)])
+def test_consistency_by_hand(name, expected):
+    assert METHODS[name].terms((), step(outputs(0.5))).losses["consistency"] == pytest.approx(expected, 1e-5)
+
+
+def test_temporal_ensembling_by_hand():
+    method = METHODS["temporal_ensembling"]
+    ensemble, losses = method.init(2, 2, 3), []
+    for probability in (0.9, 0.1, 0.5):
+        terms = method.terms(ensemble, step(outputs(probability), rows=(1,)))
+        ensemble = terms.carried
+        losses.append(terms.losses["consistency"])
+    target = (0.6 * 0.4 * 0.9 + 0.4 * 0.1) / (1 - 0.6**2)
+    np.testing.assert_allclose(losses, [0, 3 * 0.8**2, 3 * (0.5 - target) ** 2], rtol=1e-4)
+    assert not ensemble[0].any()
+
+
+def test_each_ablation_drops_its_term():
+    def names(name):
+        return set(METHODS[name].terms(METHODS[name].init(1, 2, 3), step(outputs(0.7))).losses)
+
+    assert names("ma_dnn_no_entropy") == {"memory_divergence"}
+    assert names("ma_dnn_no_divergence") == {"memory_entropy"}
+    assert names("ma_dnn") == {"memory_entropy", "memory_divergence"}
+
+
+def test_the_ramp():
+    np.testing.assert_allclose(
+        ramp_up(np.array([0, 0.1, 0.2, 0.9]), 0.2), np.exp([-5, -1.25, 0, 0]), rtol=1e-5
+    )
+
+
+def test_views_are_every_reflected_shift_and_flip():
+    image = np.random.default_rng(0).random((6, 6, 3), np.float32)
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "reflect")
+    possible = {
+        padded[y : y + 6, x : x + 6][:, ::way].tobytes() for y, x in np.ndindex(3, 3) for way in (1, -1)
+    }
+    views = jax.jit(Augmentation(shift=1, colour=0).__call__)(KEY, image[None].repeat(300, 0))
+    assert {view.tobytes() for view in np.asarray(views)} == possible
