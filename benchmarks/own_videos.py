@@ -16,13 +16,13 @@ from footage_sets import SETS, write_set
 from tcoh.classifier.model_file import load_model
 from tcoh.classifier.stream import encode_shots, flatten_labelled, read_shots
 from tcoh.data.footage import find_labelled
-from tcoh.features.backbones import CHOICES
+from tcoh.features.backbones import BACKBONES
 from tcoh.features.encoder import Encoder
 from tcoh.report.summary import mean_text
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Where NORB and COIL-100 are. Default: download them.")
 _SETS = flags.DEFINE_list("sets", list(SETS), "Which footage to measure.")
-_BACKBONE = flags.DEFINE_enum("backbone", "auto", list(CHOICES), "The model's frozen part.")
+_BACKBONE = flags.DEFINE_enum("backbone", "auto", list(BACKBONES), "The model's frozen part.")
 _STRATEGIES = flags.DEFINE_list("strategies", ["sst_p", "sst_m"], "The tuners to measure.")
 _ORDERS = flags.DEFINE_integer("orders", 3, "Orders of the unlabelled batches and clips.", 1)
 _VALIDATION = flags.DEFINE_bool("validation", False, "Uses the validation splits.")

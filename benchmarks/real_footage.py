@@ -10,10 +10,11 @@ import pandas as pd
 from absl import app, flags
 from real_footage_peers import PEERS, make_task
 
+from tcoh.arrays import batched
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.place_tuning import fit
 from tcoh.classifier.readings import read_all
-from tcoh.classifier.stream import Chunk, batched, encode_shots, read_shots
+from tcoh.classifier.stream import Chunk, encode_shots, read_shots
 from tcoh.classifier.tuning import add_labelled, make_tuner
 from tcoh.cli.footage import cache_compilations
 from tcoh.data import places

@@ -15,14 +15,14 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 from tabulate import tabulate
 
+from tcoh.arrays import map_frames
 from tcoh.data.turntable.benchmark import Benchmark, Clips
 from tcoh.experiments.datasets import load_benchmark
 from tcoh.experiments.incremental import streams
 from tcoh.methods.backprop import class_probabilities
-from tcoh.methods.peers.start import train_cnn
+from tcoh.methods.peers.start import train_start
 from tcoh.models.cnn import SmallCNN
 from tcoh.report.summary import half_width
-from tcoh.seam import map_frames
 from tcoh.strategies.lame import lame
 from tcoh.strategies.smoothing import sst_s, sst_s_causal
 
@@ -59,7 +59,7 @@ def accuracies(name: str, benchmark: Benchmark) -> pd.DataFrame:
     """Percent correct, with a row for each order of the clips and a column for each method."""
     model, labelled = SmallCNN(len(benchmark.class_names)), streams.labelled_flow(benchmark, seed=0)
     images, labels = jnp.asarray(benchmark.images[labelled.frames]), jnp.asarray(labelled.labels)
-    variables = train_cnn(model, jax.random.key(0), images, labels)
+    variables = train_start(model, jax.random.key(0), images, labels)
     all_outputs = class_probabilities(model, variables, benchmark.images)
     all_embeddings = map_frames(
         lambda some: model.apply(variables, some, method="embedding"), benchmark.images

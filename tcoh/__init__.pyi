@@ -1,5 +1,6 @@
 from . import strategies as strategies
 from .errors import InputError as InputError
+from .features.embedding import embed as embed
 from .guard import Guard as Guard
 from .methods.backprop import backprop as backprop
 from .methods.htm.hsr import hsr as hsr
@@ -17,5 +18,7 @@ from .models.histograms import gradient_histograms as gradient_histograms
 from .models.htm import HTM as HTM
 from .models.lenet import LeNet7 as LeNet7
 from .seam import Learner as Learner
+from .seam import TakesTargets as TakesTargets
+from .seam import Targets as Targets
 from .tuning import Tuned as Tuned
 from .tuning import tune as tune

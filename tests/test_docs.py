@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import tcoh
-from tcoh.experiments.config.reading import flatten
+from tcoh.experiments.config.keys import flatten
 from tcoh.experiments.config.settings import SWEEPABLE, defaults
 
 ROOT = Path(__file__).parents[1]

@@ -10,6 +10,7 @@ import numpy as np
 
 import tcoh
 from speed.measuring import Job
+from tcoh.arrays import map_frames, take_frames
 from tcoh.experiments.stills.semi_supervised import data_parallel
 from tcoh.methods.lenet7.training import lenet_learner
 from tcoh.methods.ma_dnn import methods
@@ -17,7 +18,7 @@ from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.training import Trainer, TrainingSettings
 from tcoh.models.htm import levels
 from tcoh.scale import devices
-from tcoh.seam import Learner, map_frames, take_frames
+from tcoh.seam import Learner
 
 Inputs = dict[str, Any]
 _MATRIX_SIDE = 2048

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tcoh.arrays import batched, pad_rows
 from tcoh.classifier.model import MemoryKnowledge, VideoModel, check_capacity
 from tcoh.classifier.readings import assess_by_memory
-from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_labelled
+from tcoh.classifier.stream import Keyed, LabelledKeys
 from tcoh.classifier.tally import Added, Tally
-from tcoh.features.encoder import pad_rows
 from tcoh.guard import VERDICTS, Guard, Health
 from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner, probe_memory, remember
 from tcoh.methods.sst_m.recognition import overruled
@@ -41,22 +41,21 @@ def as_memory(model: VideoModel) -> MemoryKnowledge:
 
 
 def add_labelled(
-    model: VideoModel, knowledge: MemoryKnowledge, labelled: Labelled, fps: float | None, progress: Progress
+    model: VideoModel, knowledge: MemoryKnowledge, labelled: LabelledKeys
 ) -> tuple[VideoModel, Added]:
     """Remembers labelled footage, and erases the earlier labels that it contradicts."""
     known, memory = knowledge.classes, knowledge.memory
-    classes = tuple(dict.fromkeys([*known, *labelled]))
+    classes = tuple(dict.fromkeys([*known, *labelled.classes]))
     check_capacity(model.settings, len(classes))
     values = jnp.pad(memory.entries.values, ((0, 0), (0, len(classes) - len(known))))
     memory = memory._replace(entries=memory.entries._replace(values=values))
 
     frames = (
-        (classes.index(name), source, key[model.encoder.memory_view])
-        for name, source, key in encode_labelled(labelled, model.encoder, fps, progress)
+        (classes.index(name), source, key[model.encoder.memory_view]) for name, source, key in labelled.frames
     )
     counts: collections.Counter[str] = collections.Counter()
     earlier_clips, replaced = memory.entries.clips.max(), 0
-    key_reach = jnp.minimum(memory.metric.key_reach, 2 * model.encoder.stranger)
+    key_reach = jnp.minimum(memory.metric.key_reach, 2 * model.encoder.backbone.stranger)
     for keys, labels in _labelled_batches(frames):
         counts.update(classes[label] for label in labels[keys.any(axis=1)])
         old = overruled(memory, keys, labels, key_reach) & (memory.entries.clips <= earlier_clips)
@@ -76,7 +75,7 @@ class MemoryTuner:
         self._before, self._knowledge = model, as_memory(model)
         self.model, self.tally = dataclasses.replace(model, knowledge=self._knowledge), Tally()
         self._strategy, self._due = strategy, first_batch or BATCH
-        self._rows = _Rows()
+        self._rows, self._key = _Rows(), jax.random.key(0)
         self._waiting: list[np.ndarray] = []
 
     def result(self) -> VideoModel:
@@ -84,13 +83,11 @@ class MemoryTuner:
         tuned = dataclasses.replace(self.model, previous=self._before.knowledge)
         return tuned if self.tally.stored else self._before
 
-    def feed(self, chunk: Chunk) -> None:
-        """Takes the novel shots of a chunk. A bare one counts as a cut, so that it never takes a class."""
-        for shot, key in zip(chunk.shots, chunk.keys[:, self.model.encoder.memory_view], strict=True):
-            if not shot.novel:
-                continue
-            self.tally.bare += int(bare := shot.bare)
-            for row in self._rows.of(shot.source, key * (not bare)):
+    def feed(self, frames: Iterable[Keyed]) -> None:
+        """A bare frame counts as a cut, so that it never takes a class."""
+        for source, key, bare in frames:
+            self.tally.bare += int(bare)
+            for row in self._rows.of(source, key[self.model.encoder.memory_view] * (not bare)):
                 self._waiting.append(row)
                 if len(self._waiting) == self._due:
                     self.flush()
@@ -102,7 +99,8 @@ class MemoryTuner:
         keys, (classes, memory, best) = pad_rows(np.stack(self._waiting), BATCH), self._knowledge
         self._waiting, self._due = [], min(2 * self._due, BATCH)
         best = best or Health(*jnp.array([-np.inf, 0]))  # The same shapes as later, so one compilation.
-        tuned = _tune(self._strategy, self.model.settings, memory, best, keys)
+        self._key, key = jax.random.split(self._key)
+        tuned = _tune(self._strategy, self.model.settings, memory, best, keys, key)
         self._knowledge = MemoryKnowledge(classes, tuned.state, tuned.best)
         self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
@@ -112,7 +110,9 @@ class MemoryTuner:
             self.tally.taken_back[VERDICTS[log.verdict]] += int(real.sum())
             return
         outputs = np.asarray(
-            assess_by_memory(tuned.state, keys, ~real, self.model.settings, self.model.encoder.stranger)[0]
+            assess_by_memory(
+                tuned.state, keys, ~real, self.model.settings, self.model.encoder.backbone.stranger
+            )[0]
         )[:, :-1]
         used = real & log.taught
         decided = used & (outputs.max(axis=1) > 0.5)
@@ -146,7 +146,12 @@ def _labelled_batches(
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _tune(
-    strategy: Strategy, settings: MemorySettings, memory: Memory, best: Health, keys: np.ndarray
+    strategy: Strategy,
+    settings: MemorySettings,
+    memory: Memory,
+    best: Health,
+    keys: np.ndarray,
+    key: jax.Array,
 ) -> Tuned:
     guard = Guard(functools.partial(probe_memory, settings=settings), best=best)
-    return tune(memory_learner(settings), strategy, memory, keys[None], guard=guard)
+    return tune(memory_learner(settings), strategy, memory, keys[None], guard=guard, key=key)

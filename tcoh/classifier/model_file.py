@@ -16,7 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, VideoModel
 from tcoh.errors import InputError
-from tcoh.features.backbones import BACKBONES
+from tcoh.features.backbones import STORED
 from tcoh.features.encoder import Encoder
 from tcoh.guard import Health
 from tcoh.methods.sst_m import Memory, MemorySettings
@@ -47,7 +47,7 @@ def save_model(model: VideoModel, path: Path) -> None:
     """Writes a zip of arrays, atomically. The header is one of them, as JSON."""
     header: dict[str, Any] = {
         "format": FORMAT_VERSION,
-        "backbone": model.encoder.backbone,
+        "backbone": model.encoder.backbone.name,
         "size": model.encoder.size,
         "settings": dataclasses.asdict(model.settings),
     }
@@ -115,9 +115,9 @@ def _as_dicts(tree: Any) -> Any:
 
 
 def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> VideoModel:
-    if header["backbone"] not in BACKBONES:
+    if header["backbone"] not in STORED:
         raise InputError(f"{path}: this model's backbone, {header['backbone']}, needs a newer tcoh.")
-    encoder = Encoder(header["backbone"], header["size"], jax.device_put(arrays.get("weights", {})))
+    encoder = Encoder(STORED[header["backbone"]], header["size"], jax.device_put(arrays.get("weights", {})))
     settings, features = MemorySettings(**header["settings"]), encoder.features
 
     def knowledge(name: str) -> Knowledge:

@@ -4,13 +4,14 @@ import collections
 import dataclasses
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from tcoh.arrays import batched
 from tcoh.classifier.model import PlaceKnowledge, VideoModel, check_capacity
-from tcoh.classifier.stream import Chunk, Labelled, Progress, batched, encode_labelled
+from tcoh.classifier.stream import Keyed, LabelledKeys
 from tcoh.classifier.tally import Added, Tally
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
@@ -19,6 +20,7 @@ from tcoh.methods.sst_p.algebra import Beliefs, padded
 from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, copies, joined, subset, thinning
 from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.cuts import CUT
+from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 from tcoh.methods.sst_p.solve import Solution, solve
 from tcoh.methods.sst_p.sorting import Verdict
 
@@ -29,24 +31,24 @@ _CONFUSED = 0.3
 
 
 def fit(
-    encoder: Encoder, capacity: int, labelled: Labelled, fps: float | None, progress: Progress = iter
+    encoder: Encoder, capacity: int, labelled: LabelledKeys, method: PlaceSettings = DEFAULTS
 ) -> tuple[VideoModel, Added]:
     """A new model of labelled footage."""
-    classes, settings = tuple(labelled), MemorySettings(capacity=capacity)
+    classes, settings = labelled.classes, MemorySettings(capacity=capacity)
     room = _room(settings, len(classes))
-    archive, counts = _read_labelled(encoder, classes, labelled, room, fps, progress)
-    knowledge, solution = _learn(encoder, classes, archive, room, np.zeros(0))
+    archive, counts = _read_labelled(encoder, classes, labelled, room)
+    knowledge, solution = _learn(encoder, classes, archive, room, np.zeros(0), method=method)
     return VideoModel(encoder, settings, knowledge), Added(counts, 0, _confused(classes, solution))
 
 
 def add_labelled(
-    model: VideoModel, knowledge: PlaceKnowledge, labelled: Labelled, fps: float | None, progress: Progress
+    model: VideoModel, knowledge: PlaceKnowledge, labelled: LabelledKeys
 ) -> tuple[VideoModel, Added]:
     """Solves again with the new labels. Earlier guesses count a little, if the old labels still hold."""
-    classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled])), knowledge.archive
+    classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled.classes])), knowledge.archive
     capacity = _room(model.settings, len(classes))
-    room = max(capacity - len(old.keys), _OVERFLOW, 2 * len(labelled))
-    new, counts = _read_labelled(model.encoder, classes, labelled, room, fps, progress)
+    room = max(capacity - len(old.keys), _OVERFLOW, 2 * len(labelled.classes))
+    new, counts = _read_labelled(model.encoder, classes, labelled, room)
     replaced = contradicted(old, new, model.encoder.views)
     archive = joined([subset(old, ~replaced), new])
 
@@ -83,9 +85,15 @@ class _Outcomes(NamedTuple):
 class PlaceTuner:
     """Collects unlabelled frames, and solves when the archive overflows or a batch is due."""
 
-    def __init__(self, model: VideoModel, knowledge: PlaceKnowledge, first_batch: int | None = None) -> None:
+    def __init__(
+        self,
+        model: VideoModel,
+        knowledge: PlaceKnowledge,
+        first_batch: int | None = None,
+        method: PlaceSettings = DEFAULTS,
+    ) -> None:
         """With a `first_batch` it also solves after that many frames, then after twice as many, and so on."""
-        self.model, self.tally = model, Tally()
+        self.model, self.tally, self._method = model, Tally(), method
         self._before = self._knowledge = knowledge
         self._due, self._capacity = first_batch, _room(model.settings, len(knowledge.classes))
         self._source = 0
@@ -98,17 +106,15 @@ class PlaceTuner:
         """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
         return dataclasses.replace(self.model, previous=self._before) if self.tally.stored else self.model
 
-    def feed(self, chunk: Chunk) -> None:
-        """Takes the novel shots of a chunk. A bare one counts as a cut, so that it never takes a class."""
-        for shot, key in zip(*chunk, strict=True):
-            if not shot.novel:
-                continue
-            if shot.source != self._source or len(self._frames) == PIECE:
+    def feed(self, frames: Iterable[Keyed]) -> None:
+        """A bare frame counts as a cut, so that it never takes a class."""
+        for source, key, bare in frames:
+            if source != self._source or len(self._frames) == PIECE:
                 self._end_piece()
                 if len(self._knowledge.verdicts) + self._waiting() >= self._capacity + _OVERFLOW:
                     self.flush()
-            self._source = shot.source
-            self._frames.append((key, shot.bare))
+            self._source = source
+            self._frames.append((key, bare))
             if self._due and self._waiting() >= self._due:
                 self.flush()
                 self._due = min(2 * self._due, _OVERFLOW)
@@ -125,7 +131,12 @@ class PlaceTuner:
         if copied[len(old.keys) :].all():
             return
         self._knowledge, solution = _learn(
-            self.model.encoder, classes, subset(archive, ~copied), self._capacity, old_verdicts
+            self.model.encoder,
+            classes,
+            subset(archive, ~copied),
+            self._capacity,
+            old_verdicts,
+            method=self._method,
         )
         self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
@@ -182,28 +193,23 @@ def _learn(
     capacity: int,
     verdicts: np.ndarray,
     earlier: Beliefs | None = None,
+    method: PlaceSettings = DEFAULTS,
 ) -> tuple[PlaceKnowledge, Solution]:
     """`verdicts` are those that the archive's first frames had before."""
     trusted = np.pad(verdicts == Verdict.GUESSED, (0, len(archive.keys) - len(verdicts)))
-    solution = solve(archive, encoder.views, len(classes), capacity, earlier=earlier, trusted=trusted)
+    solution = solve(archive, encoder.views, len(classes), capacity, method, earlier, trusted)
     kept = subset(archive._replace(cuts=solution.cuts), solution.kept)
     return PlaceKnowledge(classes, kept, solution.verdicts[solution.kept], solution.classifier), solution
 
 
 def _read_labelled(
-    encoder: Encoder,
-    classes: tuple[str, ...],
-    labelled: Labelled,
-    room: int,
-    fps: float | None,
-    progress: Progress,
+    encoder: Encoder, classes: tuple[str, ...], labelled: LabelledKeys, room: int
 ) -> tuple[Archive, collections.Counter[str]]:
     """At most `room` frames of the footage, and the number that each class had."""
     counts: collections.Counter[str] = collections.Counter()
 
     def pieces() -> Iterator[Archive]:
-        frames = encode_labelled(labelled, encoder, fps, progress)
-        for (name, _), source in itertools.groupby(frames, operator.itemgetter(0, 1)):
+        for (name, _), source in itertools.groupby(labelled.frames, operator.itemgetter(0, 1)):
             for piece in batched((key for *_, key in source), PIECE):
                 counts[name] += len(piece)
                 yield archive_of(np.stack(piece), encoder.views, classes.index(name))

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from tcoh.arrays import pad_rows
 from tcoh.classifier.model import MemoryKnowledge, VideoModel
 from tcoh.classifier.stream import Chunk
 from tcoh.data.footage import Frame
-from tcoh.features.encoder import pad_rows
 from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner
 from tcoh.methods.sst_m.recognition import recognise
 from tcoh.methods.sst_p.algebra import padded
@@ -25,6 +25,7 @@ from tcoh.strategies.smoothing import filtered, fixed_lag
 _CLEAR = 0.7
 _BARE_STRANGER = 0.25  # In gaps. A bare frame has a class only if one like it was labelled.
 _FAR = 1e3  # The coordinates of a support that only pads.
+_KEYS_AT_ONCE = 256
 _CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
 
 
@@ -62,7 +63,7 @@ def _assessor(model: VideoModel, unknown: bool) -> Callable[[np.ndarray, np.ndar
     """The function from keys, and whether their frames are bare, to beliefs and cuts."""
     knowledge, encoder = model.knowledge, model.encoder
     if isinstance(knowledge, MemoryKnowledge):
-        memory, stranger = knowledge.memory, encoder.stranger if unknown else None
+        memory, stranger = knowledge.memory, encoder.backbone.stranger if unknown else None
         return lambda keys, bare: assess_by_memory(
             memory, keys[:, encoder.memory_view], bare, model.settings, stranger
         )
@@ -93,6 +94,15 @@ def _assess_by_places(
         )
     steps = (jnp.diff(points, axis=0, prepend=points[:1]) ** 2).sum(axis=1)
     return _with_no_class(outputs, known), steps > classifier.gap
+
+
+def classify_keys(model: VideoModel, keys: np.ndarray) -> np.ndarray:
+    """Each key's class probabilities, as `predict` gives them for a frame on its own."""
+    assess, bare = _assessor(model, unknown=False), np.zeros(_KEYS_AT_ONCE, bool)
+    chunks = (
+        pad_rows(keys[row : row + _KEYS_AT_ONCE], _KEYS_AT_ONCE) for row in range(0, len(keys), _KEYS_AT_ONCE)
+    )
+    return np.concatenate([assess(chunk, bare)[0] for chunk in chunks])[: len(keys), :-1]
 
 
 def _clear(outputs: Array) -> Array:

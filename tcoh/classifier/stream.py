@@ -3,21 +3,18 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from tcoh.data.files.download import cache_dir
 from tcoh.data.footage import Frame, Source, read_frames
-from tcoh.features.cache import cached
+from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 
 _KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _DEFAULT_FPS = 10
 _CHANGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
 _FAINTEST_EDGE = 8  # Of 255.
-
-Item = TypeVar("Item")
 
 
 class Shot(NamedTuple):
@@ -36,11 +33,29 @@ class Shot(NamedTuple):
         return max(np.abs(np.diff(grid, axis=axis)).max() for axis in (0, 1)) < _FAINTEST_EDGE
 
 
+class Keyed(NamedTuple):
+    """All that learning needs of a novel shot."""
+
+    source: int
+    key: np.ndarray
+    bare: bool
+
+
 class Chunk(NamedTuple):
     """Consecutive shots and their keys."""
 
     shots: list[Shot]
     keys: np.ndarray
+
+    def novel(self) -> list[Keyed]:
+        return [Keyed(shot.source, key, shot.bare) for shot, key in zip(*self, strict=True) if shot.novel]
+
+
+class LabelledKeys(NamedTuple):
+    """The names of some classes, and the class, source number and key of each frame. These are read once."""
+
+    classes: tuple[str, ...]
+    frames: Iterable[tuple[str, int, np.ndarray]]
 
 
 Labelled = Mapping[str, Sequence[Source]]
@@ -68,9 +83,7 @@ def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Itera
 
 def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
     """Encodes the shots a chunk at a time, through the feature cache."""
-    with cached(encoder, cache_dir()) as encode:
-        for some in batched(shots, encoder.chunk):
-            yield Chunk(some, encode([shot.frame.pixels for shot in some], encoder.chunk))
+    return itertools.starmap(Chunk, encode_all(shots, lambda shot: shot.frame.pixels, encoder))
 
 
 def flatten_labelled(labelled: Labelled) -> tuple[list[Source], list[str]]:
@@ -81,17 +94,14 @@ def flatten_labelled(labelled: Labelled) -> tuple[list[Source], list[str]]:
 
 def encode_labelled(
     labelled: Labelled, encoder: Encoder, fps: float | None, progress: Progress = iter
-) -> Iterator[tuple[str, int, np.ndarray]]:
-    """The class, source number and key of each novel frame."""
+) -> LabelledKeys:
+    """The novel frames, which are decoded as they are asked for."""
     sources, names = flatten_labelled(labelled)
-    shots = (shot for shot in progress(read_shots(sources, encoder.size, fps)) if shot.novel)
-    for chunk in encode_shots(shots, encoder):
-        for shot, key in zip(*chunk, strict=True):
-            yield names[shot.source], shot.source, key
 
+    def frames() -> Iterator[tuple[str, int, np.ndarray]]:
+        shots = (shot for shot in progress(read_shots(sources, encoder.size, fps)) if shot.novel)
+        for chunk in encode_shots(shots, encoder):
+            for shot, key in zip(*chunk, strict=True):
+                yield names[shot.source], shot.source, key
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Python 3.12's `itertools.batched`."""
-    remaining = iter(items)
-    while some := list(itertools.islice(remaining, size)):
-        yield some
+    return LabelledKeys(tuple(labelled), frames())

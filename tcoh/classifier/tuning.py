@@ -2,10 +2,11 @@
 
 from tcoh.classifier import memory_tuning, place_tuning
 from tcoh.classifier.model import MemoryKnowledge, VideoModel
-from tcoh.classifier.stream import Labelled, Progress
+from tcoh.classifier.stream import LabelledKeys
 from tcoh.classifier.tally import Added
 from tcoh.errors import InputError, unknown_choice
-from tcoh.strategies.registry import STRATEGIES, find_strategy, needs
+from tcoh.plugins import is_plugin, needs
+from tcoh.strategies.registry import STRATEGIES, find_strategy
 
 PLACES = "sst_p"
 
@@ -15,7 +16,7 @@ Tuner = place_tuning.PlaceTuner | memory_tuning.MemoryTuner
 def check_strategy(name: str | None) -> None:
     """Refuses an unknown strategy, and one that needs labels."""
     label_free = [each for each, strategy in STRATEGIES.items() if "labels" not in needs(strategy)]
-    if name and ":" in name:
+    if name and is_plugin(name):
         find_strategy(name)
     elif name not in (None, PLACES, *label_free):
         raise unknown_choice("label-free --strategy", str(name), [*label_free, PLACES])
@@ -31,10 +32,8 @@ def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None 
     return memory_tuning.MemoryTuner(model, find_strategy(strategy or "sst_m"), first_batch)
 
 
-def add_labelled(
-    model: VideoModel, labelled: Labelled, fps: float | None, progress: Progress = iter
-) -> tuple[VideoModel, Added]:
+def add_labelled(model: VideoModel, labelled: LabelledKeys) -> tuple[VideoModel, Added]:
     """Learns from labelled footage, adding any new classes. A new label replaces an earlier one."""
     if isinstance(knowledge := model.knowledge, MemoryKnowledge):
-        return memory_tuning.add_labelled(model, knowledge, labelled, fps, progress)
-    return place_tuning.add_labelled(model, knowledge, labelled, fps, progress)
+        return memory_tuning.add_labelled(model, knowledge, labelled)
+    return place_tuning.add_labelled(model, knowledge, labelled)

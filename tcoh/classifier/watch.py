@@ -4,8 +4,9 @@ import contextlib
 import signal
 from collections.abc import Iterable, Iterator
 
+from tcoh.arrays import batched
 from tcoh.classifier.readings import Reader, Reading, smooth
-from tcoh.classifier.stream import Chunk, Shot, batched
+from tcoh.classifier.stream import Chunk, Shot
 from tcoh.classifier.tuning import Tuner
 
 FIRST_BATCH = 125
@@ -23,7 +24,7 @@ def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> It
             yield from reader.read(tuner.model, chunk)
             for shot in chunk.shots:
                 tuner.tally.novel(shot)
-            tuner.feed(chunk)
+            tuner.feed(chunk.novel())
 
     return smooth(predict_then_learn(), unknown=unknown, lag=lag) if lag else predict_then_learn()
 

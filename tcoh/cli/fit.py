@@ -9,6 +9,7 @@ from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse, require
+from tcoh.errors import unknown_choice
 from tcoh.storage import user_path
 
 _OFFLINE = """Cannot download dinov2-small, so this model uses histograms alone, which are far weaker in
@@ -21,14 +22,15 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_string(
         "backbone",
         "auto",
-        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. Or name one of the two.",
+        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. "
+        "Or name one of the two, or gradients, which ignores colour.",
         flag_values=given,
     )
     flags.DEFINE_string(
         "weights", None, "The backbone's safetensors file, instead of a download.", flag_values=given
     )
     flags.DEFINE_integer(
-        "size", None, "The side of a frame. Default: 112, or 32 for histograms.", flag_values=given
+        "size", None, "The side of a frame. Default: 112, or 32 without dinov2-small.", flag_values=given
     )
     flags.DEFINE_integer(
         "capacity",
@@ -43,10 +45,16 @@ def main(arguments: Sequence[str]) -> None:
 
     from tcoh.classifier.model_file import save_model
     from tcoh.classifier.place_tuning import fit
+    from tcoh.classifier.stream import encode_labelled
     from tcoh.cli.learning_reports import confusion_warnings, features_report, listing
     from tcoh.data.files.pretrained import DownloadError
     from tcoh.data.footage import find_labelled
+    from tcoh.features.backbones import BACKBONES
     from tcoh.features.encoder import make_encoder
+
+    # Opening a model imports no code, so a model cannot have a user's own backbone.
+    if given.backbone not in BACKBONES:
+        raise unknown_choice("--backbone", given.backbone, BACKBONES)
 
     labelled = find_labelled(folder, on_skip=footage.report_skip)
     out = footage.model_output(given.out)
@@ -58,7 +66,9 @@ def main(arguments: Sequence[str]) -> None:
             raise
         footage.say(_OFFLINE)
         encoder = make_encoder("histograms", given.size and min(given.size, 128))
-    model, added = fit(encoder, given.capacity, labelled, given.fps, footage.progress)
+    model, added = fit(
+        encoder, given.capacity, encode_labelled(labelled, encoder, given.fps, footage.progress)
+    )
     save_model(model, out)
     for line in confusion_warnings(added):
         footage.say(line)

@@ -1,11 +1,16 @@
-"""tcoh report WORKDIR... [--out=DIR]
+"""tcoh report WORKDIR... [--out=DIR] [--format=latex|markdown|csv] [--against=METHOD]
 
-Prints the summary of a finished job and redraws its plot, from the saved results alone. Several jobs of one
-kind are compared in one table and one plot.
+Prints the summary of a job and redraws its plot, from the saved results alone. It says what an unfinished job
+lacks. Several jobs of one kind are compared in one table and one plot.
+
+With --format it prints only a table for a paper. That pools jobs which differ only in their seeds, and gives
+each method's paired difference from another.
 """
 
 import contextlib
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 
@@ -19,21 +24,49 @@ def main(arguments: Sequence[str]) -> None:
     given = flags.FlagValues()
     purpose = "The folder for summary.md and curves.png. Default: the workdir, or `report` for several."
     flags.DEFINE_string("out", None, purpose, flag_values=given)
+    flags.DEFINE_enum(
+        "format", None, ["latex", "markdown", "csv"], "Print a table for a paper.", flag_values=given
+    )
+    purpose = "With --format, the STRATEGY or MODEL/STRATEGY that differences are from. Default: the first."
+    flags.DEFINE_string("against", None, purpose, flag_values=given)
     workdirs = list(dict.fromkeys(map(path_or_url, parse(given, __doc__, arguments, least=1))))
+    if given.against and not given.format:
+        raise InputError("--against needs --format")
 
+    from tcoh.report.record import RECORD
     from tcoh.report.render import write_report
-    from tcoh.report.results import RECORD, TABLES, read_results
+    from tcoh.report.results import TABLES, read_results
 
     location = path_or_url(given.out or "report") if given.out or len(workdirs) > 1 else workdirs[0]
     with contextlib.ExitStack() as held:
         folders = {each: held.enter_context(Folder(each)) for each in dict.fromkeys([*workdirs, location])}
         for folder in folders.values():
-            folder.pull(RECORD, *TABLES)
+            folder.pull(RECORD, *TABLES, "parts")
         paths, out = [folders[each].path for each in workdirs], folders[location].path
-        results = read_results(paths)
-        if (out / RECORD).exists() and [each.resolve() for each in paths] != [out.resolve()]:
-            raise InputError(f"--out={location} is a workdir, whose own summary would be replaced")
-        check_writable(out / "curves.png")
-        summary = write_report(results, out)
-        folders[location].push()
-    print(f"{summary}\nPlot: {location}/curves.png")
+        printed = given.format and _table(paths, given.format, given.against)
+        if given.out or not given.format:
+            results = read_results(paths)
+            if (out / RECORD).exists() and [each.resolve() for each in paths] != [out.resolve()]:
+                raise InputError(f"--out={location} is a workdir, whose own summary would be replaced")
+            check_writable(out / "curves.png")
+            summary = write_report(results, out)
+            folders[location].push()
+            printed = printed or f"{summary}\nPlot: {location}/curves.png\n"
+    print(printed, end="")
+
+
+def _table(workdirs: Sequence[Path], form: str, against: str | None) -> str:
+    from tcoh.report import formats
+    from tcoh.report.comparison import compare
+    from tcoh.report.results import read_jobs
+    from tcoh.report.summary import missing_report
+
+    jobs = read_jobs(workdirs)
+    table = compare(jobs, against)
+    notes = [formats.caption(table, jobs[0].results.experiment)]
+    if missing := [f"{each} in {job.name}" for job in jobs for each in job.results.missing]:
+        notes.append(missing_report(missing))
+        print(notes[-1], file=sys.stderr)
+    if form == "csv":
+        return formats.as_csv(table)
+    return formats.as_latex(table, notes) if form == "latex" else formats.as_markdown(table, notes)

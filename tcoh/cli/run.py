@@ -11,6 +11,7 @@ from absl import flags
 from tqdm import tqdm
 
 from tcoh.cli.arguments import parse_experiment_flags, path_or_url, require
+from tcoh.cli.footage import cache_compilations
 from tcoh.errors import InputError
 
 
@@ -40,6 +41,8 @@ def main(arguments: Sequence[str]) -> None:
             len(experiment.points()) * max(each.runs for each in experiment.resolved().values())
         )
 
+    if experiment.config.experiment == "places":
+        cache_compilations()
     quiet = not hosts.is_writer()
     with tqdm(
         unit="run", leave=False, delay=1e-9, mininterval=0, miniters=0, smoothing=0, disable=quiet

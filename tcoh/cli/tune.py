@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
         )
 
     from tcoh.classifier.model_file import save_model
-    from tcoh.classifier.stream import encode_shots, read_shots
+    from tcoh.classifier.stream import encode_labelled, encode_shots, read_shots
     from tcoh.classifier.tuning import add_labelled, check_strategy, make_tuner
     from tcoh.cli import learning_reports as reports
     from tcoh.data.footage import find_labelled, find_sources
@@ -40,7 +40,9 @@ def main(arguments: Sequence[str]) -> None:
     out, report = footage.model_output(given.out), []
     if given.labelled:
         labelled = find_labelled(user_path(given.labelled), min_classes=1, on_skip=footage.report_skip)
-        model, added = add_labelled(model, labelled, given.fps, footage.progress)
+        model, added = add_labelled(
+            model, encode_labelled(labelled, model.encoder, given.fps, footage.progress)
+        )
         report += reports.labelled_report(added, before.knowledge.classes, model.knowledge.classes)
         for line in reports.confusion_warnings(added):
             footage.say(line)
@@ -48,7 +50,7 @@ def main(arguments: Sequence[str]) -> None:
         tuner = make_tuner(model, given.strategy)
         shots = footage.progress(read_shots(sources, model.encoder.size, given.fps))
         for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
-            tuner.feed(chunk)
+            tuner.feed(chunk.novel())
         tuner.flush()
         model = tuner.result()
         report += reports.tally_report(tuner.tally, sources)

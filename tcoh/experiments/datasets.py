@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from tcoh.data import cifar, coil, image_folders, norb, svhn, toys
-from tcoh.data.norb import stills as norb_stills
+from tcoh.data import cifar, coil, image_folders, norb, places, svhn, toys
 from tcoh.data.stills import Labelled, Stills
 from tcoh.data.turntable.benchmark import Benchmark
 from tcoh.errors import InputError, unknown_choice
@@ -19,7 +18,6 @@ STILLS = ("toys", "norb", "norb_stereo", "svhn", "cifar10", "cifar100", "folder"
 
 def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool = False) -> Benchmark:
     """Validation split n > 0 has walks of seed n and, on COIL-100, the poses midway between the test's."""
-    _check(data)
     match data.name:
         case "toys":
             return toys.load_benchmark(seed=data.validation, batches=data.batches, every_frame=every_frame)
@@ -59,20 +57,31 @@ def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
     return dataclasses.replace(stills, train=train, test=test, description=description)
 
 
-def _check(data: ConfigDict) -> None:
-    if data.unlabelled and data.name != "folder":
-        raise InputError("data.unlabelled needs data.name=folder")
-    if data.source != "files" and data.name in ("toys", "folder"):
-        raise InputError(f"with data.name={data.name}, data.source must be files")
+def load_places(data: ConfigDict, data_dir: Path | None) -> places.PlaceFolder:
+    """`data.folder`, which lies in any `--data_dir`."""
+    if not data.folder and not data_dir:
+        raise InputError(
+            "name the footage with --config.data.folder=DIR, a folder of the form PLACE/CLASS/CLIP"
+        )
+    return places.read_folder((data_dir or Path()) / user_path(data.folder), data.ignored)
+
+
+def idle_keys(name: str) -> set[str]:
+    """The keys that mean nothing to a data set."""
+    applies = {
+        "data.mindists": name.startswith("norb"),
+        "data.source": name not in ("toys", "folder"),
+        "data.unlabelled": name == "folder",
+    }
+    return {key for key, does in applies.items() if not does}
 
 
 def _read_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
-    _check(data)
     match data.name:
         case "toys":
             return toys.load_stills()
         case "norb" | "norb_stereo":
-            return norb_stills.load_stills(data_dir, binocular=data.name != "norb", source=data.source)
+            return norb.load_stills(data_dir, binocular=data.name != "norb", source=data.source)
         case "svhn":
             return svhn.load_stills(data_dir, source=data.source)
         case "cifar10" | "cifar100":

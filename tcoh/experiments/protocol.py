@@ -10,8 +10,7 @@ from jaxtyping import Int
 
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError
-
-Tables = dict[str, list[dict[str, Any]]]  # JSON-ready rows for `curves`, and for any other table.
+from tcoh.report.record import Tables
 
 
 class Run(NamedTuple):
@@ -25,7 +24,7 @@ class Part(NamedTuple):
     """What a long run needs from its job.
 
     Attributes:
-        checkpoint: The file from which it resumes.
+        checkpoint: The folder from which it resumes.
         logs: The folder for TensorBoard.
         report: Shows its progress.
         stopping: Whether it should save and raise `Stopped`.

@@ -1,97 +1,129 @@
-"""The registry of backbones. Saved models hold their keys, so what a name computes must never change."""
+"""The one registry of backbones. Saved models hold their keys, so what one computes must never change."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
+from tcoh.arrays import unit
 from tcoh.features import views
-from tcoh.models.dinov2 import DinoV2
-from tcoh.models.histograms import colour_histograms
+from tcoh.models import dinov2
+from tcoh.models.histograms import colour_histograms, gradient_histograms
 
 Weights = dict[str, Any]
 
-DINOV2_SIZES = range(56, 449, 14)
-_DINOV2_SIZE = 112
+
+class Network(NamedTuple):
+    """A pretrained network, and the input that it was trained on.
+
+    Attributes:
+        name: That of its download.
+        module: A Flax module from normalised frames to tokens.
+        weights: Makes the module's `params` of the downloaded arrays.
+        size: The side to which a frame is scaled, unless it has one of the `sizes`.
+        sizes: The sides that it takes.
+        mean: Taken from each RGB channel, in 0..1.
+        std: Then divides it.
+    """
+
+    name: str
+    module: Any
+    weights: Callable[[Mapping[str, np.ndarray]], Weights]
+    size: int
+    sizes: range
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    def normalised(self, images: Array) -> Array:
+        return (images - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+
+    def tokens(self, weights: Weights, images: Array) -> Array:
+        fitting = images if images.shape[1] in self.sizes else views.resized(images, self.size)
+        return self.module.apply({"params": weights}, self.normalised(fitting))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
     """A function from frames to keys, and what a model must know about them.
 
     Attributes:
-        keys: Takes the weights, and RGB frames in 0..1.
+        name: As a model file has it.
+        keys: Takes RGB frames in 0..1, and the network's tokens or None.
         views: The parts of a key in order, by name, with their widths. A part whose name starts with `scene`
             describes the place. A backbone with no such part serves SST-M alone.
+        memory_view: The part that SST-M's memory keeps.
+        network: Its pretrained part, if it has one.
         size: The default side of a frame.
         sizes: The sides that it takes.
-        chunk: Frames encoded at once.
-        memory_view: The part that SST-M's memory keeps.
-        stranger: A squared distance in that part beyond which two frames show different things.
-        pretrained: The name of its weights, if it has any.
+        stranger: A squared distance in `memory_view` beyond which two frames show different things.
+        compiled: Whether `keys` goes through `jax.jit`. A user's own function need not be JAX.
     """
 
-    keys: Callable[[Weights, Array], Array]
+    name: str
+    keys: Callable[[Array, Any], Array]
     views: Mapping[str, int]
-    size: int
-    sizes: range
-    chunk: int
     memory_view: str
-    stranger: float
-    pretrained: str | None = None
+    network: Network | None = None
+    size: int = 32
+    sizes: range = range(16, 129)
+    stranger: float = 1.0
+    compiled: bool = True
 
 
-def _tokens(weights: Weights, images: Array) -> Array:
-    fitting = images if images.shape[1] in DINOV2_SIZES else views.resized(images, _DINOV2_SIZE)
-    return jnp.asarray(DinoV2().apply({"params": weights}, fitting))
+def _all_views(images: Array, tokens: Array) -> Array:
+    small = views.resized(images, views.SMALL_SIDE)
+    return jnp.hstack([views.object_tokens(tokens), views.border_tokens(tokens), _fixed_views(small, None)])
 
 
-def _all_views(weights: Weights, images: Array) -> Array:
-    tokens, small = _tokens(weights, images), views.resized(images, views.SMALL_SIDE)
-    return jnp.hstack([views.object_tokens(tokens), views.border_tokens(tokens), _fixed_views({}, small)])
-
-
-def _dinov2_views(weights: Weights, images: Array) -> Array:
-    tokens = _tokens(weights, images)
+def _token_views(images: Array, tokens: Array) -> Array:
     return jnp.hstack(
         [views.object_tokens(tokens), views.border_tokens(tokens), views.border_colours(images)]
     )
 
 
-def _fixed_views(_: Weights, images: Array) -> Array:
+def _fixed_views(images: Array, _: None) -> Array:
     return jnp.hstack([views.signed_edges(images), colour_histograms(images), views.border_colours(images)])
 
 
-def _format_1_histograms(_: Weights, images: Array) -> Array:
-    return colour_histograms(images)
+def _grey_views(images: Array, _: None) -> Array:
+    red, green, blue = jnp.moveaxis(images, -1, 0)
+    grey = green + 0.299 * (red - green) + 0.114 * (blue - green)  # A grey frame stays exactly as it is.
+    return jnp.hstack([gradient_histograms(grey), views.border_colours(images)])
 
 
-def _format_1_dinov2(weights: Weights, images: Array) -> Array:
+def _format_1_tokens(_: Array, tokens: Array) -> Array:
     """The class token and the mean patch token, each of length 1."""
-    tokens = _tokens(weights, images)
-    parts = jnp.stack([tokens[:, 0], tokens[:, 1:].mean(axis=1)], axis=1)
-    return (parts / jnp.linalg.norm(parts, axis=2, keepdims=True)).reshape(len(images), -1)
+    return jnp.hstack([unit(tokens[:, 0]), unit(tokens[:, 1:].mean(axis=1))])
 
 
+DINOV2 = Network(
+    "dinov2-small",
+    dinov2.DinoV2(),
+    dinov2.params_from_checkpoint,
+    size=112,
+    sizes=range(56, 449, 14),
+    mean=(0.485, 0.456, 0.406),
+    std=(0.229, 0.224, 0.225),
+)
+SCENE = {"scene colours": 209}
 _TOKENS = {"dinov2": 768, "scene tokens": 384}
-_SCENE = {"scene colours": 209}
-_FIXED = {"edges": 768, "colours": 1097, **_SCENE}
+_FIXED = {"edges": 768, "colours": 1097, **SCENE}
+_DINOV2_ALONE = ("dinov2", DINOV2, DINOV2.size, DINOV2.sizes, 1.5)
 
+# By the names that `--backbone`, `backbone.name` and `embed` take.
 BACKBONES = {
-    "dinov2+edges+colours": Backbone(
-        _all_views, _TOKENS | _FIXED, _DINOV2_SIZE, range(16, 449), 8, "colours", 1.0, "dinov2-small"
+    "auto": Backbone(
+        "dinov2+edges+colours", _all_views, _TOKENS | _FIXED, "colours", DINOV2, 112, range(16, 449)
     ),
-    "dinov2": Backbone(
-        _dinov2_views, _TOKENS | _SCENE, _DINOV2_SIZE, DINOV2_SIZES, 8, "dinov2", 1.5, "dinov2-small"
-    ),
-    "edges+colours": Backbone(_fixed_views, _FIXED, 32, range(16, 129), 64, "colours", 1.0),
-    "histograms": Backbone(_format_1_histograms, {"colours": 1097}, 32, range(16, 129), 64, "colours", 1.0),
-    "dinov2-small": Backbone(
-        _format_1_dinov2, {"dinov2": 768}, _DINOV2_SIZE, DINOV2_SIZES, 8, "dinov2", 1.5, "dinov2-small"
-    ),
+    "dinov2-small": Backbone("dinov2", _token_views, _TOKENS | SCENE, *_DINOV2_ALONE),
+    "histograms": Backbone("edges+colours", _fixed_views, _FIXED, "colours"),
+    "gradients": Backbone("gradients", _grey_views, {"features": 900, **SCENE}, "features"),
 }
-
-# What each value of --backbone gives a new model.
-CHOICES = {"auto": "dinov2+edges+colours", "histograms": "edges+colours", "dinov2-small": "dinov2"}
+_FORMAT_1 = (
+    Backbone("histograms", lambda images, _: colour_histograms(images), {"colours": 1097}, "colours"),
+    Backbone("dinov2-small", _format_1_tokens, {"dinov2": 768}, *_DINOV2_ALONE),
+)
+STORED = {each.name: each for each in (*BACKBONES.values(), *_FORMAT_1)}

@@ -1,17 +1,18 @@
-"""Keeps a pretrained backbone's keys on disk, under the pixels' hash, so that a frame is encoded once."""
+"""Keeps a backbone's keys on disk, under the pixels' hash, so that a frame is encoded once."""
 
 import contextlib
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tcoh.data.footage.source import Pixels
-from tcoh.features.encoder import Encoder
+from tcoh.arrays import Item, batched
+from tcoh.data.files.download import cache_dir
+from tcoh.features.encoder import Encoder, Keys
 
-MOST_FRAMES = 100_000  # At most 1.4 GB. The oldest go first.
+MOST_FRAMES = 100_000  # At most 1.4 GB of the built-in backbones' keys. The oldest go first.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -25,7 +26,7 @@ class CachedEncoder:
     def __init__(self, encoder: Encoder, database: sqlite3.Connection) -> None:
         self._encoder, self._database = encoder, database
 
-    def __call__(self, frames: Sequence[Pixels], chunk: int) -> np.ndarray:
+    def __call__(self, frames: Sequence[np.ndarray], chunk: int) -> np.ndarray:
         names = [hashlib.sha256(self._encoder.digest + frame.tobytes()).digest() for frame in frames]
         found: dict[bytes, bytes] = {}
         with contextlib.suppress(sqlite3.Error):
@@ -47,13 +48,22 @@ class CachedEncoder:
 
 @contextlib.contextmanager
 def cached(encoder: Encoder, folder: Path) -> Iterator[Encoder | CachedEncoder]:
-    """The encoder behind the cache in `folder`. One with no weights is quicker than the cache."""
+    """The encoder behind the cache in `folder`."""
     with contextlib.ExitStack() as stack:
         encode: Encoder | CachedEncoder = encoder
-        if encoder.weights:
-            with contextlib.suppress(OSError, sqlite3.Error):
-                folder.mkdir(parents=True, exist_ok=True)
-                database = stack.enter_context(contextlib.closing(sqlite3.connect(folder / "features.db")))
-                database.executescript(_SCHEMA)
-                encode = CachedEncoder(encoder, database)
+        with contextlib.suppress(OSError, sqlite3.Error):
+            folder.mkdir(parents=True, exist_ok=True)
+            database = stack.enter_context(contextlib.closing(sqlite3.connect(folder / "features.db")))
+            database.executescript(_SCHEMA)
+            encode = CachedEncoder(encoder, database)
         yield encode
+
+
+def encode_all(
+    items: Iterable[Item], pixels: Callable[[Item], np.ndarray], encoder: Encoder, *, cache: bool = False
+) -> Iterator[tuple[list[Item], Keys]]:
+    """The items a chunk at a time, with their keys. A light encoder skips the cache unless told to use it."""
+    direct = encoder.is_light and not cache
+    with contextlib.nullcontext(encoder) if direct else cached(encoder, cache_dir()) as encode:
+        for some in batched(items, encoder.chunk):
+            yield some, encode(list(map(pixels, some)), encoder.chunk)

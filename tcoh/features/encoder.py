@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,87 +13,107 @@ import numpy as np
 from flax.errors import FlaxError
 from jaxtyping import Array, Float
 
+from tcoh.arrays import pad_rows
 from tcoh.data.files.pretrained import load_pretrained
-from tcoh.data.footage.source import Pixels
 from tcoh.errors import InputError, unknown_choice
-from tcoh.features.backbones import BACKBONES, CHOICES, Weights
-from tcoh.models.dinov2 import params_from_checkpoint
+from tcoh.features import own_backbone, views
+from tcoh.features.backbones import BACKBONES, Backbone, Weights
+from tcoh.plugins import is_plugin
+
+Keys = Float[np.ndarray, "time feature"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """A backbone's name, the side of the frames that it gets, and its weights."""
+    """A backbone, the side of the frames that it gets, and its weights."""
 
-    backbone: str
+    backbone: Backbone
     size: int
     weights: Weights
 
     @property
-    def chunk(self) -> int:
-        return BACKBONES[self.backbone].chunk
+    def is_light(self) -> bool:
+        """Whether encoding a frame is quicker than looking it up."""
+        return self.backbone.compiled and not self.backbone.network
 
     @property
-    def stranger(self) -> float:
-        return BACKBONES[self.backbone].stranger
+    def chunk(self) -> int:
+        """Frames encoded at once."""
+        return 64 if self.is_light else own_backbone.CHUNK
 
     @property
     def features(self) -> int:
         """The length of a key. Working it out also checks the weights' shapes."""
         frame = jax.ShapeDtypeStruct((1, self.size, self.size, 3), jnp.uint8)
-        return _encode.eval_shape(self.backbone, self.weights, frame).shape[1]
+        return _compiled_keys.eval_shape(self.backbone, self.size, self.weights, frame).shape[1]
 
     @property
     def views(self) -> dict[str, slice]:
         """Where each view lies in a key."""
-        widths = BACKBONES[self.backbone].views
+        widths = self.backbone.views
         ends = itertools.accumulate(widths.values())
         return {name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)}
 
     @property
     def memory_view(self) -> slice:
-        return self.views[BACKBONES[self.backbone].memory_view]
+        return self.views[self.backbone.memory_view]
 
     @functools.cached_property
     def digest(self) -> bytes:
         """The same for two encoders that give the same keys."""
-        digest = hashlib.sha256(f"{self.backbone} {self.size}".encode())
+        digest = hashlib.sha256(f"{self.backbone.name} {self.size}".encode())
         for leaf in jax.tree.leaves(self.weights):
             digest.update(np.asarray(leaf).tobytes())
         return digest.digest()
 
-    def __call__(self, frames: Sequence[Pixels], chunk: int) -> Float[np.ndarray, "time feature"]:
-        """The keys of at most `chunk` frames. Fewer are padded, so that nothing is compiled again."""
-        keys = _encode(self.backbone, self.weights, pad_rows(np.stack(frames), chunk))
-        return np.asarray(keys)[: len(frames)]
+    def without_scene(self, keys: Keys) -> Keys:
+        """The views that describe the object."""
+        return np.hstack([keys[:, part] for name, part in self.views.items() if not name.startswith("scene")])
+
+    def __call__(self, frames: Sequence[np.ndarray], chunk: int) -> Keys:
+        """The keys of at most `chunk` square RGB frames, in bytes or in 0..1.
+
+        Fewer are padded, so that nothing is compiled again.
+        """
+        encode = _compiled_keys if self.backbone.compiled else _keys
+        padded = pad_rows(np.stack(frames), chunk, "edge")
+        return np.asarray(encode(self.backbone, self.size, self.weights, padded))[: len(frames)]
 
 
-def make_encoder(choice: str, size: int | None = None, weights_path: str | None = None) -> Encoder:
-    """Checks the flags' values, and downloads pretrained weights unless `weights_path` has them."""
-    if choice not in CHOICES:
-        raise unknown_choice("--backbone", choice, CHOICES)
-    name = CHOICES[choice]
-    backbone = BACKBONES[name]
-    size, sizes = backbone.size if size is None else size, backbone.sizes
-    if size not in sizes:
-        raise InputError(f"--size for {choice} must be one of {sizes[0]}, {sizes[1]}, ..., {sizes[-1]}")
-    if not backbone.pretrained:
+def make_encoder(
+    name: str, size: int | None = None, weights_path: str | None = None, arguments: Mapping[str, Any] = {}
+) -> Encoder:
+    """For a name in the registry, or a user's `package.module:name` with its keyword `arguments`.
+
+    It downloads pretrained weights unless `weights_path` has them.
+    """
+    if not is_plugin(name) and name not in BACKBONES:
+        raise unknown_choice("backbone", name, BACKBONES)
+    known = BACKBONES.get(name)
+    default, sizes = (known.size, known.sizes) if known else (views.SMALL_SIDE, own_backbone.SIZES)
+    if (size := default if size is None else size) not in sizes:
+        raise InputError(
+            f"--size, or backbone.size, for {name} must be one of {sizes[0]}, {sizes[1]}, ..., {sizes[-1]}"
+        )
+    if known and arguments:
+        raise InputError(f"the backbone {name} takes no argument {next(iter(arguments))}")
+    backbone = known or own_backbone.own_backbone(name, size, arguments)
+    if not (network := backbone.network):
         if weights_path:
             raise InputError("--weights needs a pretrained --backbone")
-        return Encoder(name, size, {})
-    checkpoint = load_pretrained(backbone.pretrained, path=weights_path)
+        return Encoder(backbone, size, {})
+    checkpoint = load_pretrained(network.name, path=weights_path)
     try:
-        encoder = Encoder(name, size, jax.device_put(params_from_checkpoint(checkpoint)))
+        encoder = Encoder(backbone, size, jax.device_put(network.weights(checkpoint)))
         _ = encoder.features
     except (KeyError, ValueError, FlaxError) as error:
-        raise InputError(f"{weights_path}: these are not the weights of {backbone.pretrained}") from error
+        raise InputError(f"{weights_path}: these are not the weights of {network.name}") from error
     return encoder
 
 
-def pad_rows(rows: np.ndarray, count: int) -> np.ndarray:
-    """Adds rows of zeros, up to `count` in all."""
-    return np.concatenate([rows, np.zeros((count - len(rows), *rows.shape[1:]), rows.dtype)])
+def _keys(backbone: Backbone, size: int, weights: Weights, pixels: Any) -> Array:
+    images = views.resized(pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels, size)
+    return backbone.keys(images, backbone.network and backbone.network.tokens(weights, images))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _encode(backbone: str, weights: Weights, pixels: Array) -> Array:
-    return BACKBONES[backbone].keys(weights, pixels / 255)
+_compiled_keys = jax.jit(_keys, static_argnums=(0, 1))

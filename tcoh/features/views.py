@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from tcoh.arrays import unit
 from tcoh.models.histograms import colour_counts
 
 Images = Float[Array, "time side side 3"]
@@ -26,13 +27,13 @@ def object_tokens(tokens: Tokens) -> Vectors:
     """A transformer's class token, and the mean of its patch tokens near the middle."""
     side = round((tokens.shape[1] - 1) ** 0.5)
     middle = jnp.einsum("p,tpw->tw", _middle(side, 0.2).ravel(), tokens[:, 1:], precision=_PRECISION)
-    return jnp.hstack([_unit(tokens[:, 0]), _unit(middle)])
+    return jnp.hstack([unit(tokens[:, 0]), unit(middle)])
 
 
 def border_tokens(tokens: Tokens) -> Vectors:
     """The mean of the outermost patch tokens, which tell the place more than the object."""
     side = round((tokens.shape[1] - 1) ** 0.5)
-    return _unit(tokens[:, 1:][:, _border(side).ravel()].mean(axis=1))
+    return unit(tokens[:, 1:][:, _border(side).ravel()].mean(axis=1))
 
 
 def signed_edges(images: Images) -> Vectors:
@@ -45,7 +46,7 @@ def signed_edges(images: Images) -> Vectors:
     cells = _pool(jnp.hypot(across, down)[..., None] * shares)
     energy = cells.sum(axis=3, keepdims=True)
     cells /= energy + _CELL_FLOOR * energy.mean(axis=(1, 2), keepdims=True) + 1e-3
-    return _unit((jnp.sqrt(cells) * _middle(_CELLS, 0.175)[..., None]).reshape(len(images), -1))
+    return unit((jnp.sqrt(cells) * _middle(_CELLS, 0.175)[..., None]).reshape(len(images), -1))
 
 
 def border_colours(images: Images) -> Vectors:
@@ -72,7 +73,3 @@ def _middle(side: int, spread: float) -> Float[np.ndarray, "side side"]:
 
 def _border(side: int) -> np.ndarray:
     return np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True)
-
-
-def _unit(vectors: Vectors) -> Vectors:
-    return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -1,6 +1,5 @@
 """Backpropagation: tunes any Flax module toward desired outputs."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,9 +8,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from tcoh.seam import Features, Learner, map_frames, take_frames
-
-Variables = Mapping[str, Any]
+from tcoh.arrays import Features, map_frames, take_frames
+from tcoh.methods.trainer import Loss, Variables, descend
+from tcoh.seam import Learner, TakesTargets, Targets
 
 
 class BackpropState(NamedTuple):
@@ -34,8 +33,8 @@ def backprop(
 ) -> tuple[Learner, BackpropState]:
     """Wraps a module as a learner that descends the mean loss to the desired outputs.
 
-    A frame whose desired output equals its output has no gradient. Only `params` change: other collections,
-    such as batch-norm statistics, are carried as they are.
+    Each frame's loss is scaled by its weight, and a minibatch of no weight takes no step. Only `params`
+    change: other collections, such as batch-norm statistics, are carried as they are.
 
     Args:
         module: `module.apply(variables, frames)` must give logits, in inference mode. For a module that needs
@@ -55,26 +54,28 @@ def backprop(
             return class_probabilities(module, state.variables, frames)
         return map_frames(lambda some: module.apply(state.variables, some), frames).clip(0, 1)
 
-    def update(state: BackpropState, frames: Features, desired: Array) -> BackpropState:
-        count = len(desired)
+    @TakesTargets
+    def update(state: BackpropState, frames: Features, targets: Targets) -> BackpropState:
+        count, given = len(targets.desired), (frames, *targets.arrays()[:2])
         steps = -(-count // minibatch)
         dealt = jnp.arange(steps * -(-count // steps)).reshape(-1, steps).T
 
         def step(state: BackpropState, rows: Array) -> tuple[BackpropState, None]:
-            some_frames, targets = take_frames((frames, desired), jnp.minimum(rows, count - 1))
+            some_frames, desired, weights = take_frames(given, jnp.minimum(rows, count - 1))
             key, dropout_key = (None, None) if state.key is None else jax.random.split(state.key)
             rngs = None if dropout_key is None else {"dropout": dropout_key}
 
-            def loss(params: Any) -> Array:
-                outputs: Any = module.apply({**state.variables, "params": params}, some_frames, rngs=rngs)
+            def loss(variables: Variables) -> Loss:
+                outputs: Any = module.apply(variables, some_frames, rngs=rngs)
                 if softmax:
-                    return optax.softmax_cross_entropy(outputs, targets).mean(where=rows < count)
-                return optax.l2_loss(outputs, targets).sum(axis=1).mean(where=rows < count)
+                    losses = optax.softmax_cross_entropy(outputs, desired)
+                else:
+                    losses = optax.l2_loss(outputs, desired).sum(axis=1)
+                return Loss((weights * losses).mean(where=rows < count))
 
-            params = state.variables["params"]
-            changes, optimizer_state = optimizer.update(jax.grad(loss)(params), state.optimizer_state, params)
-            moved = {**state.variables, "params": optax.apply_updates(params, changes)}
-            return BackpropState(moved, optimizer_state, key), None
+            moved = descend(optimizer, loss, *state[:2])[:2]
+            variables, optimizer_state = optax.tree.where((weights * (rows < count)).any(), moved, state[:2])
+            return BackpropState(variables, optimizer_state, key), None
 
         return jax.lax.scan(step, state, dealt)[0]
 

@@ -10,8 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 _LAYER_NORM_EPSILON = 1e-6
 
 
@@ -65,7 +63,7 @@ class _Block(nn.Module):
 
 
 class DinoV2(nn.Module):
-    """Maps RGB images in 0..1 to layer-normed tokens: the class token, then the patches row by row."""
+    """Maps normalised RGB images to layer-normed tokens: the class token, then the patches row by row."""
 
     width: int = 384
     depth: int = 12
@@ -85,8 +83,7 @@ class DinoV2(nn.Module):
         rows, columns = image_height // patch, image_width // patch
 
         # A convolution whose stride is its size is one matrix product, which a CPU does faster.
-        normalised = (images - _IMAGENET_MEAN) / _IMAGENET_STD
-        patches = normalised.reshape(batch, rows, patch, columns, patch, 3).swapaxes(2, 3)
+        patches = images.reshape(batch, rows, patch, columns, patch, 3).swapaxes(2, 3)
         patches = patches.reshape(batch, rows * columns, patch * patch * 3)
         tokens = nn.Dense(self.width, name="patch_embedding")(patches) + self._positions(rows, columns)
 

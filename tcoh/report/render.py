@@ -21,6 +21,14 @@ def write_report(results: Results, folder: Path) -> str:
     elif results.experiment == "semi_supervised":
         title = summary.caption(curves, results.descriptions)
         tables, plot = [summary.error_table(curves)], plots.plot_curves(curves, title, "evaluation")
+    elif results.experiment == "places":
+        title = summary.caption(curves, results.descriptions, "turns", "Balanced accuracy")
+        tables = [
+            summary.gain_table(curves),
+            summary.search_table(results.search),
+            summary.divergence_report(curves),
+        ]
+        plot = plots.plot_curves(curves, title, "batch")
     else:
         title = summary.caption(curves, results.descriptions)
         tables = [
@@ -30,7 +38,7 @@ def write_report(results: Results, folder: Path) -> str:
             summary.guard_report(results.batches),
         ]
         plot = plots.plot_curves(curves, title, "batch")
-    text = "\n\n".join(filter(None, [title, *tables])) + "\n"
+    text = "\n\n".join(filter(None, [title, summary.missing_report(results.missing), *tables])) + "\n"
     write_atomically(folder / "summary.md", text)
     write_atomically(folder / "curves.png", plot)
     if len(results.memory):

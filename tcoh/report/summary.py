@@ -20,13 +20,19 @@ def half_width(values: pd.Series) -> float:
 
 
 def gain_table(curves: pd.DataFrame) -> str:
-    """Accuracy after the first and last batches, and the gain, in percent."""
-    rows = []
+    """Accuracy after the first and last batches, and the gain, in percent.
+
+    Where some runs chose the settings, the end of the others is shown too.
+    """
+    rows, searched = [], "validation" in curves and not curves.validation.all()
     for names, curve in _each_curve(curves):
         by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
         start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
         rows.append([*names, f"{start.mean():.1f}", mean_text(end), mean_text(end - start, "+")])
-    return _table(rows, [*_NAMES, "start", "end", "gain"])
+        if searched:
+            odd = curve.run[curve.validation == 0].unique()
+            rows[-1].append(mean_text(end[odd]) if len(odd) else "")
+    return _table(rows, [*_NAMES, "start", "end", "gain"] + ["end, odd turns"] * searched)
 
 
 def measure_table(curves: pd.DataFrame) -> str:
@@ -55,6 +61,23 @@ def error_table(curves: pd.DataFrame) -> str:
     return _table(rows, [*_NAMES, "accuracy", "error"])
 
 
+def search_table(search: pd.DataFrame) -> str:
+    """The settings that each method was given."""
+    rows = [
+        {"case": case, "model": model, "strategy": strategy, "tried": len(tried)}
+        | {"best on the even turns": ", ".join(tried.settings[tried.chosen == 1])}
+        for (case, model, strategy), tried in search.groupby(["case", "model", "strategy"], sort=False)
+    ]
+    return _table(
+        [{k: v for k, v in row.items() if k != "case" or search.case.any()} for row in rows], "keys"
+    )
+
+
+def missing_report(missing: list[str]) -> str:
+    """Says what a job that was stopped has still to run."""
+    return f"Not finished. Missing: {'; '.join(missing)}." if missing else ""
+
+
 def without_folds(curves: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Makes a baseline's `test_set` its case, and says what its `run` now counts.
 
@@ -76,12 +99,14 @@ def size_table(curves: pd.DataFrame) -> str:
     return _table(rows, "keys")
 
 
-def caption(curves: pd.DataFrame, descriptions: list[str], repeats: str = "runs") -> str:
+def caption(
+    curves: pd.DataFrame, descriptions: list[str], repeats: str = "runs", score: str = "Accuracy"
+) -> str:
     """Says what the data and the figures are."""
     counts = curves.groupby(_CURVE).run.nunique()
     runs = " to ".join(dict.fromkeys(map(str, (counts.min(), counts.max()))))
-    figures = "one run" if runs == "1" else f"means of {runs} {repeats}, with 95 % intervals"
-    return f"{'; '.join(dict.fromkeys(descriptions))}. Accuracy in %: {figures}."
+    figures = f"one {repeats[:-1]}" if runs == "1" else f"means of {runs} {repeats}, with 95 % intervals"
+    return f"{'; '.join(dict.fromkeys(descriptions))}. {score} in %: {figures}."
 
 
 def divergence_report(curves: pd.DataFrame) -> str:
@@ -119,4 +144,8 @@ def _each_curve(curves: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
 
 
 def _table(rows: list[Any], headers: list[str] | str) -> str:
-    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+    def cell(value: Any) -> str:
+        return " ".join(str(value).split()).replace("|", r"\|")
+
+    safe = [{k: cell(v) for k, v in row.items()} if isinstance(row, dict) else map(cell, row) for row in rows]
+    return tabulate(safe, headers, tablefmt="github", disable_numparse=True)

@@ -1,6 +1,21 @@
 """Keeps users' text from being read as anything else."""
 
+import re
 from typing import Any
+
+# Braces keep a bracket or a star from being read as a part of the `\\` that ends the row before.
+_LATEX = str.maketrans(
+    {each: f"\\{each}" for each in "&%$#_{}"}
+    | {each: f"{{{each}}}" for each in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
 
 
 def spreadsheet_safe(cell: Any) -> Any:
@@ -11,3 +26,18 @@ def spreadsheet_safe(cell: Any) -> Any:
         and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
     )
     return f"'{cell}" if is_formula else cell
+
+
+def from_spreadsheet(cell: str) -> str:
+    """Undoes `spreadsheet_safe`."""
+    return cell[1:] if spreadsheet_safe(cell[1:]) == cell else cell
+
+
+def latex_safe(text: str) -> str:
+    """For one cell."""
+    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(_LATEX))
+
+
+def markdown_safe(text: str) -> str:
+    """For one cell. An underscore inside a word is no markup, and is left to be read."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

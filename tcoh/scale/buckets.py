@@ -44,14 +44,19 @@ class Folder:
         self._in_bucket = self._stamps()
 
     def push(self) -> None:
-        """Copies the new and changed files to the bucket, in the order in which they were written."""
+        """Uploads new and changed files in the order of their writing, then deletes those that are gone."""
         if not self._url:
             return
         with self._bucket() as (bucket, root):
-            for local, stamp in sorted(self._stamps().items(), key=lambda item: item[1]):
+            stamps = self._stamps()
+            # Within one tick of the clock, a file comes after the deeper ones, which it may point to.
+            for local, stamp in sorted(stamps.items(), key=lambda item: (item[1][0], -len(item[0].parts))):
                 if self._in_bucket.get(local) != stamp:
                     bucket.pipe_file(f"{root}/{local.relative_to(self.path).as_posix()}", local.read_bytes())
                     self._in_bucket[local] = stamp
+            for local in self._in_bucket.keys() - stamps.keys():
+                bucket.rm_file(f"{root}/{local.relative_to(self.path).as_posix()}")
+                del self._in_bucket[local]
 
     def _stamps(self) -> dict[Path, tuple[int, int]]:
         files = (each for each in self.path.rglob("[!.]*") if each.is_file())

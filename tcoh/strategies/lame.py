@@ -1,11 +1,13 @@
-"""LAME (Boudiaf et al., "Parameter-free online test-time adaptation"): corrects outputs, learns nothing."""
+"""LAME (Boudiaf et al., "Parameter-free online test-time adaptation"): makes like frames agree."""
 
 import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Outputs = Float[Array, "time classes"]
+from tcoh.arrays import unit
+from tcoh.seam import Outputs
+
 Features = Float[Array, "time feature"]
 
 
@@ -24,9 +26,9 @@ def lame(
         weight: Scales the affinities w. The paper has no such setting, which amounts to 1.
         steps: Repeats of the update.
     """
-    chex.assert_rank([outputs, features], 2)
+    chex.assert_rank(outputs, 2)
     chex.assert_equal_shape_prefix([outputs, features], 1)
-    affinities = weight * neighbour_affinities(features, neighbours)
+    affinities = weight * neighbour_affinities(features.reshape(len(outputs), -1), neighbours)
     log_outputs = jnp.log(outputs + 1e-10)
     return jax.lax.fori_loop(0, steps, lambda _, z: jax.nn.softmax(log_outputs + affinities @ z), outputs)
 
@@ -34,7 +36,7 @@ def lame(
 def neighbour_affinities(features: Features, neighbours: int) -> Float[Array, "time time"]:
     """1 where two frames are each among the other's nearest by cosine, ½ where only one is, else 0."""
     count = len(features)
-    directions = features / jnp.maximum(jnp.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+    directions = unit(features)
     cosines = jnp.where(jnp.eye(count, dtype=bool), -jnp.inf, directions @ directions.T)
     nearest = jax.lax.top_k(cosines, min(neighbours, count - 1))[1]
     links = jnp.zeros_like(cosines).at[jnp.arange(count)[:, None], nearest].set(1)

@@ -1,16 +1,17 @@
 """The six desired-output rules of Maltoni and Lomonaco, "Semi-supervised tuning from temporal coherence".
 
 Each takes the outputs N(t) of one flow of frames, with no clip boundaries, and returns the desired outputs
-d(t). A frame whose d(t) equals N(t) has no error, so it teaches nothing. The paper leaves the first frame
-open; here it stands in for its own predecessor.
+d(t). Where the paper sets d(t) = N(t) so that a frame has no error, the frame has weight 0 here. The paper
+leaves the first frame open; here it stands in for its own predecessor.
 """
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
-Outputs = Float[Array, "time classes"]
+from tcoh.seam import Outputs, Targets
+
 Labels = Int[Array, " time"]
 
 
@@ -42,23 +43,18 @@ def fused_history(outputs: Outputs) -> Outputs:
     return jax.lax.scan(fuse, outputs[0], sst_b(outputs))[1]
 
 
-def sst_a(outputs: Outputs, *, self_confidence: float = 0.65) -> Outputs:
-    """Advanced semi-supervised tuning (eq. 6): d(t) = f(t) where max f(t) > sc, else N(t)."""
+def sst_a(outputs: Outputs, *, self_confidence: float = 0.65) -> Targets:
+    """Advanced semi-supervised tuning (eq. 6): d(t) = f(t), where max f(t) > sc."""
     fused = fused_history(outputs)
-    return jnp.where(_confident(fused, self_confidence), fused, outputs)
+    return Targets(fused, fused.max(axis=1) > self_confidence)
 
 
-def sst_a_delta(outputs: Outputs, *, self_confidence: float = 0.65) -> Outputs:
-    """SST-A with hard targets (eq. 7): d(t) = Δ_argmax f(t) where max f(t) > sc, else N(t)."""
-    fused = fused_history(outputs)
-    return jnp.where(_confident(fused, self_confidence), supt(fused, fused.argmax(axis=1)), outputs)
+def sst_a_delta(outputs: Outputs, *, self_confidence: float = 0.65) -> Targets:
+    """SST-A with hard targets (eq. 7): d(t) = Δ_argmax f(t), where max f(t) > sc."""
+    return sst_a_delta_notc(fused_history(outputs), self_confidence=self_confidence)
 
 
-def sst_a_delta_notc(outputs: Outputs, *, self_confidence: float = 0.65) -> Outputs:
-    """Self-training that ignores time (eq. 8): d(t) = Δ_argmax N(t) where max N(t) > sc, else N(t)."""
+def sst_a_delta_notc(outputs: Outputs, *, self_confidence: float = 0.65) -> Targets:
+    """Self-training that ignores time (eq. 8): d(t) = Δ_argmax N(t), where max N(t) > sc."""
     chex.assert_rank(outputs, 2)
-    return jnp.where(_confident(outputs, self_confidence), supt(outputs, outputs.argmax(axis=1)), outputs)
-
-
-def _confident(beliefs: Outputs, threshold: float) -> Array:
-    return beliefs.max(axis=1, keepdims=True) > threshold
+    return Targets(supt(outputs, outputs.argmax(axis=1)), outputs.max(axis=1) > self_confidence)

@@ -3,7 +3,7 @@ import yaml
 
 from tcoh import InputError
 from tcoh.experiments.config.reading import load_experiment, parse_experiment, shipped_configs
-from tcoh.experiments.jobs.job import find_methods
+from tcoh.experiments.jobs.kinds import find_methods
 
 
 @pytest.mark.parametrize("name", shipped_configs())

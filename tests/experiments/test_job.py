@@ -22,7 +22,8 @@ from tcoh.experiments.incremental.hard_streams import Scenario, StreamSettings
 from tcoh.experiments.incremental.protocol import Incremental
 from tcoh.experiments.jobs import job
 from tcoh.experiments.protocol import Run
-from tcoh.strategies.registry import STRATEGIES, needs
+from tcoh.plugins import needs
+from tcoh.strategies.registry import STRATEGIES
 
 SMALL = {
     "runs": 2,

@@ -17,7 +17,8 @@ from tcoh.data.stills import Labelled, Stills
 from tcoh.errors import Stopped
 from tcoh.experiments import datasets
 from tcoh.experiments.config.reading import load_experiment
-from tcoh.experiments.jobs.job import find_methods, run_job
+from tcoh.experiments.jobs.job import run_job
+from tcoh.experiments.jobs.kinds import find_methods
 from tcoh.experiments.protocol import Part, Run
 from tcoh.experiments.stills import checkpoints
 from tcoh.experiments.stills.semi_supervised import Order, SemiSupervised

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from tcoh.methods.peers.start import jitter, train_cnn
+from tcoh.methods.peers.start import jitter, train_start
 from tcoh.models.cnn import SmallCNN
 from tcoh.models.layers import convolve, max_pool
 
@@ -68,7 +68,7 @@ def test_training_tells_stripes_apart_one_frame_at_a_time():
         np.float32
     )
     model = SmallCNN(2, channels=2, hidden=8)
-    variables = train_cnn(model, jax.random.key(0), images[:40], labels[:40], steps=80, minibatch=16)
+    variables = train_start(model, jax.random.key(0), images[:40], labels[:40], steps=80, minibatch=16)
     classify = jax.jit(model.apply)
     logits = classify(variables, images[40:])
     np.testing.assert_array_equal(logits.argmax(axis=1), labels[40:])

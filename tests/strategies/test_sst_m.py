@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tcoh import InputError
+from tcoh.plugins import needs
 from tcoh.strategies import sst_m
-from tcoh.strategies.registry import STRATEGIES, find_strategy, needs
+from tcoh.strategies.registry import STRATEGIES, find_strategy
 
 CLIPS = jnp.repeat(jnp.arange(3), 4)
 A, B = [1.0, 0], [0, 1.0]

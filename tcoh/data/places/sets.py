@@ -1,19 +1,33 @@
-"""Finds the frames of a set of real footage. docs/data.md gives the three forms."""
+"""Finds the clips in a folder of places. docs/data.md gives the three forms."""
 
-import contextlib
+import atexit
+import collections
 import csv
+import dataclasses
+import hashlib
+import lzma
+import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tcoh.data.footage import Source, SourceKind, find_sources
 from tcoh.errors import InputError
 
-TURNS = {"cutlery": 7, "gestures": 10, "letters": 2, "parking": 4, "signs": 2}
-_EMPTY_SCENE = "none"
+Form = Literal["sessions", "tracks", "spaces"]
+
+_FORM = """Expected PLACE/CLASS/CLIP, where a clip is a video or a folder of frames:
+  kitchen/fork/1.mp4
+  kitchen/spoon/take1/0001.jpg
+  garden/fork/1.mp4
+  garden/spoon/1.mp4"""
+_FEWEST_TRACKS = 4  # One to label, one to test and two to stream.
+_DRAWS = 2  # Turns for each place, where a turn is a random draw.
 
 
 class PlaceSet(NamedTuple):
@@ -22,51 +36,135 @@ class PlaceSet(NamedTuple):
     Attributes:
         form: `sessions` has clips of one class in several places, `tracks` has them in one, and in `spaces`
             the class changes within a clip.
-        paths: Each frame's file.
         labels: Each frame's class, as a position among the sorted names.
         clips: The frames of each clip.
         places: The place of each clip.
+        homes: The places that can be labelled, since they show every class.
     """
 
-    form: Literal["sessions", "tracks", "spaces"]
-    paths: list[Path]
+    form: Form
     labels: np.ndarray
     clips: list[np.ndarray]
     places: list[str]
+    homes: list[str]
 
 
-@contextlib.contextmanager
-def unpacked(data_dir: Path, name: str) -> Iterator[Path]:
-    """The folder `footage/NAME`, or a temporary copy of what `footage/NAME.tar.xz` holds."""
-    folder, archive = data_dir / "footage" / name, data_dir / "footage" / f"{name}.tar.xz"
-    if folder.is_dir():
-        yield folder
-        return
-    if not archive.is_file():
-        raise InputError(f"neither {folder} nor {archive} exists")
-    with tempfile.TemporaryDirectory() as temporary, tarfile.open(archive) as tar:
-        tar.extractall(temporary, filter="data")
-        yield Path(temporary, name)
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlaceFolder:
+    """Clips that have not been opened yet.
+
+    Attributes:
+        name: The folder, for messages.
+        form: As in `PlaceSet`.
+        clips: Sorted by their paths.
+        parts: The names that lead from the folder to each clip.
+        classes: That of each file.
+        homes: As in `PlaceSet`.
+        description: One line for tables and plots.
+        provenance: JSON-ready facts for the record.
+    """
+
+    name: str
+    form: Form
+    clips: list[Source]
+    parts: list[tuple[str, ...]]
+    classes: Mapping[Path, str]
+    homes: list[str]
+    description: str
+    provenance: Mapping[str, str]
+
+    @property
+    def turns(self) -> int:
+        return len(self.homes) * (1 if self.form == "sessions" else _DRAWS)
+
+    def fingerprint(self) -> str:
+        """SHA-256 of the files, their places in the folder and their classes."""
+        digest = hashlib.sha256()
+        for parts, clip in zip(self.parts, self.clips, strict=True):
+            for path in clip.paths:
+                with path.open("rb") as file:
+                    digest.update(ascii([parts, self.classes[path]]).encode())
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def laid_out(self, clips: np.ndarray, files: Sequence[str]) -> PlaceSet:
+        """Given the number of each frame's clip, and its file."""
+        labels = np.unique([self.classes[Path(file)] for file in files], return_inverse=True)[1]
+        rows = np.split(np.arange(len(clips)), np.searchsorted(clips, range(1, len(self.clips))))
+        return PlaceSet(self.form, labels, rows, [parts[0] for parts in self.parts], self.homes)
 
 
-def read_set(folder: Path) -> PlaceSet:
-    """Lists the frames, and opens none."""
-    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.jpg"))
-    parts = [name.split("/") for name in names if f"/{_EMPTY_SCENE}/" not in name]
-    has_states = (folder / "states.csv").is_file()
-    if not parts or {len(each) for each in parts} != {3 if has_states else 4}:
-        raise InputError(f"{folder}: expected PLACE/CLASS/CLIP/*.jpg, or CAMERA/SPACE/*.jpg with states.csv")
-    classes = [each[1] for each in parts]
-    if has_states:
-        with (folder / "states.csv").open(encoding="utf-8-sig", newline="") as file:
-            states = {row["path"]: row["state"] for row in csv.DictReader(file)}
-        classes = [states["/".join(each)] for each in parts]
-    starts = [row for row in range(1, len(parts)) if parts[row][:-1] != parts[row - 1][:-1]]
-    places = [parts[row][0] for row in (0, *starts)]
-    return PlaceSet(
-        "spaces" if has_states else "sessions" if len(set(places)) > 1 else "tracks",
-        [folder.joinpath(*each) for each in parts],
-        np.unique(classes, return_inverse=True)[1],
-        np.split(np.arange(len(parts)), starts),
-        places,
+def read_folder(folder: Path, ignored: str = "", on_skip: Callable[[str], object] = str) -> PlaceFolder:
+    """Lists the clips of a folder, or of `FOLDER.tar.xz`, except for those of the class `ignored`."""
+    root = _unpacked(folder)
+    try:
+        sources = find_sources([str(root)], on_skip=on_skip)
+    except InputError as error:
+        raise InputError(f"{error} {_FORM}") from error
+    found = sorted(((_parts(each, root), each) for each in sources), key=lambda pair: pair[0])
+    spaces = (root / "states.csv").is_file()
+    for parts, source in found:
+        if len(parts) != (2 if spaces else 3) or (spaces and source.kind == SourceKind.VIDEO):
+            what = "a video" if source.kind == SourceKind.VIDEO else "a folder of frames"
+            expected = "With states.csv, expected CAMERA/SPACE/FRAME." if spaces else _FORM
+            raise InputError(f"{folder.joinpath(*parts)} is {what} at the wrong depth. {expected}")
+    kept = [(parts, source) for parts, source in found if spaces or parts[1] != ignored]
+    states = _read_states(root, sources) if spaces else {}
+    classes = {path: states.get(path, parts[1]) for parts, source in kept for path in source.paths}
+    names = set(classes.values())
+    shown: dict[str, set[str | None]] = collections.defaultdict(set)
+    for parts, source in kept:
+        shown[parts[0]].update(map(classes.get, source.paths))
+    homes = [place for place, its in shown.items() if its == names]
+    form: Form = "spaces" if spaces else "sessions" if len(shown) > 1 else "tracks"
+    if problem := _problem(form, len(shown), len(names), homes, [parts[1] for parts, _ in kept]):
+        raise InputError(f"{folder}: {problem}. {_FORM}")
+    description = (
+        f"{folder.resolve().name}: {len(names)} classes in {len(shown)} place{'s' * (len(shown) > 1)}"
     )
+    description += f", without the class {ignored}" * (len(kept) < len(found))
+    parts_of, clips = [parts for parts, _ in kept], [source for _, source in kept]
+    return PlaceFolder(
+        str(folder), form, clips, parts_of, classes, homes, description, {"data": "places", "form": form}
+    )
+
+
+def _problem(form: Form, places: int, classes: int, homes: list[str], clips: list[str]) -> str | None:
+    if classes < 2:
+        return "it needs two or more classes"
+    if form == "spaces" and not places == len(homes) == classes == 2:
+        return "with states.csv it needs two cameras, each of which shows the same two states"
+    if form == "tracks" and min(collections.Counter(clips).values()) < _FEWEST_TRACKS:
+        return f"it needs two or more places, or one with {_FEWEST_TRACKS} clips of each class"
+    return None if homes else "no place shows every class, so none can be the labelled one"
+
+
+def _parts(source: Source, root: Path) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFC", part) for part in Path(source.name).relative_to(root).parts)
+
+
+def _unpacked(folder: Path) -> Path:
+    """The folder itself, or a copy from its archive that lasts as long as the process."""
+    archive = folder.parent / f"{folder.name}.tar.xz"
+    if folder.is_dir():
+        return folder
+    if not archive.is_file():
+        raise InputError(f"{folder} is not a folder. {_FORM}")
+    atexit.register(shutil.rmtree, temporary := tempfile.mkdtemp(prefix="tcoh-"), ignore_errors=True)
+    try:
+        with tarfile.open(archive) as tar:
+            tar.extractall(temporary, filter="data")
+    except (tarfile.TarError, lzma.LZMAError, EOFError) as error:
+        raise InputError(f"{archive} is damaged: {error}") from error
+    return Path(temporary, folder.name)
+
+
+def _read_states(root: Path, sources: list[Source]) -> dict[Path, str]:
+    try:
+        with (root / "states.csv").open(encoding="utf-8-sig", newline="") as file:
+            states = {root / row["path"]: row["state"] for row in csv.DictReader(file)}
+    except (KeyError, UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{root / 'states.csv'} must be UTF-8, with the columns path,state") from error
+    if missing := [path for source in sources for path in source.paths if not states.get(path)]:
+        raise InputError(f"{root / 'states.csv'} gives no state for {missing[0].relative_to(root)}")
+    return states

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcoh.data.places.sets import PlaceSet
-from tcoh.errors import unknown_choice
+from tcoh.errors import InputError, unknown_choice
 
 STREAMS = ("mixed", "clips", "skewed", "one_class", "strangers")
 _STREAMED, _TESTED_FROM = 0.6, 0.7  # Shares of a session's clip.
@@ -22,11 +22,11 @@ class Split(NamedTuple):
     unseen: np.ndarray
 
 
-def split(footage: PlaceSet, turn: int, stream: str = "mixed") -> Split:
+def split(footage: PlaceSet, turn: int, stream: str = "mixed", seed: int = 0) -> Split:
     """docs/data.md describes each stream."""
     if stream not in STREAMS:
         raise unknown_choice("stream", stream, STREAMS)
-    rng, labels, classes = np.random.default_rng(turn), footage.labels, footage.labels.max() + 1
+    rng, labels, classes = np.random.default_rng([turn, seed]), footage.labels, footage.labels.max() + 1
     splitter = {"sessions": _split_sessions, "tracks": _split_tracks, "spaces": _split_spaces}[footage.form]
     labelled, videos, test, unseen = splitter(footage, turn, rng)
     match stream:
@@ -44,7 +44,8 @@ def split(footage: PlaceSet, turn: int, stream: str = "mixed") -> Split:
 
 
 def _split_sessions(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Split:
-    home, *others = np.roll(np.unique(footage.places), -turn)
+    places = list(dict.fromkeys(footage.places))
+    home, *others = np.roll(places, -places.index(footage.homes[turn % len(footage.homes)]))
     count = len(others) - ((len(others) + 1) // 5 if len(others) >= 6 else 0)
     streamed, unseen = (
         [_clips_in(footage, each) for each in part] for part in (others[:count], others[count:])
@@ -70,6 +71,8 @@ def _split_tracks(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Spl
 def _split_spaces(footage: PlaceSet, turn: int, rng: np.random.Generator) -> Split:
     home, other = (_clips_in(footage, camera) for camera in np.roll(np.unique(footage.places), -turn))
     changing = [clip for clip in home if 0.2 < np.mean(footage.labels[clip] == 0) < 0.8]
+    if not changing:
+        raise InputError("each camera needs a space that shows each state in over a fifth of its frames")
     labelled = [clip[footage.labels[clip] == k] for clip in _shuffled(changing, rng)[:2] for k in (0, 1)]
     return Split(labelled, other[::2], _rows(other[1::2]), _rows([]))
 

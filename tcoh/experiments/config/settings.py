@@ -1,34 +1,38 @@
 """Every config key, with its default and its range. docs/configs.md says what each one means."""
 
 import dataclasses
-import inspect
 import math
-from collections.abc import Callable
 from typing import Any
 
-from ml_collections import ConfigDict
-
+from tcoh.experiments.config.keys import flatten
 from tcoh.experiments.incremental.hard_streams import StreamSettings
-from tcoh.experiments.incremental.starts import PEERS
+from tcoh.experiments.places import settings as places
 from tcoh.experiments.stills.baseline import BaselineSettings
 from tcoh.guard import Guard
+from tcoh.methods import peers
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.lenet7.training import lenet_learner, train_lenet
 from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.losses import ConsistencySettings, MemoryLossSettings
 from tcoh.methods.ma_dnn.training import TrainingSettings
-from tcoh.methods.peers.start import train_cnn
+from tcoh.methods.peers import transductive
+from tcoh.methods.peers.kernel import kernel_learner
+from tcoh.methods.peers.replay import replaying
+from tcoh.methods.peers.start import train_start
 from tcoh.methods.sst_m import MemorySettings
+from tcoh.methods.sst_p.settings import PlaceSettings
 from tcoh.models.cnn import SmallCNN
 from tcoh.models.convnet import ConvNet13
+from tcoh.models.head import Head
 from tcoh.models.htm import HTM
 from tcoh.models.lenet import LeNet7
+from tcoh.plugins import settings_of
 from tcoh.strategies.registry import STRATEGIES
 
 _SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
     label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips
-    rate ramp hold average_decay"""
-# Inclusive ranges, by a key's last part. Any other number must be positive.
+    rate ramp hold average_decay share alpha"""
+# Inclusive ranges, by a key or its last part. Any other number must be positive.
 RANGES = {
     "seed": (0, 2**32 - 1),
     "runs": (1, 10_000),
@@ -59,65 +63,93 @@ RANGES = {
     "level2_coincidences": (2, 4096),
     "level3_coincidences": (2, 10_000),
     "winners": (1, 128),
+    "backbone.size": (0, 1024),
+    "places.frames": (0, 10**7),
+    "sst_p.restarts": (0, 100),
+    "kernel.capacity": (1, 20_000),
+    **dict.fromkeys(
+        ["kernel.weight", "balanced_self_training.weight", "label_spreading.weight"], (1e-6, 1000)
+    ),
 }
 # They change neither a shape nor the start, so one compiled program serves all their values.
-SWEEPABLE = (
+TRACED = (
     *(f"strategy.{key}" for key in ("self_confidence", "label_weight", "stay", "floor")),
     *(f"strategy.{key}" for key in ("familiar", "agreement", "coherence")),
     "hsr.step",
     "hsr.knee",
     "lenet_tuning.learning_rate",
     "backprop.learning_rate",
+    "kernel.weight",
+    *(f"{peer}.learning_rate" for peer in ("tent", "mean_teacher", "ma_dnn")),
+    "mean_teacher.consistency",
+    "ma_dnn.weight",
+    "ma_dnn.temperature",
 )
 
 
-def defaults() -> ConfigDict:
-    """The settings that a config file starts from. A model's own signature holds its defaults."""
-    return ConfigDict(
-        {
-            "experiment": "incremental",
-            "seed": 0,
-            "runs": 10,
-            "chunk": 0,
-            "model": "htm",
-            "strategies": ("supt", "sst_a"),
-            "data": {
-                "name": "norb",
-                "source": "files",
-                "batches": 10,
-                "mindists": (1,),
-                "validation": 0,
-                "unlabelled": "",
-            },
-            "stream": _field_defaults(StreamSettings),
-            "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
-            "strategy": {k: v for each in STRATEGIES.values() for k, v in _keyword_defaults(each).items()},
-            "htm": _field_defaults(HTM),
-            "hsr": _keyword_defaults(hsr),
-            "supervised_boost": 1.0,
-            "memory": _field_defaults(MemorySettings),
-            "lenet": _field_defaults(LeNet7),
-            "lenet_training": _keyword_defaults(train_lenet),
-            "lenet_tuning": _keyword_defaults(lenet_learner),
-            "baseline": _field_defaults(BaselineSettings),
-            "cnn": _field_defaults(SmallCNN),
-            "cnn_training": _keyword_defaults(train_cnn),
-            "backprop": {"learning_rate": 0.001},
-            "convnet": _field_defaults(ConvNet13),
-            "training": _field_defaults(TrainingSettings),
-            "augmentation": _field_defaults(Augmentation),
-            "memory_loss": _field_defaults(MemoryLossSettings),
-            "consistency": _field_defaults(ConsistencySettings),
-            **{name: _keyword_defaults(peer) for name, peer in PEERS.items()},
-        }
-    )
-
-
-def _keyword_defaults(function: Callable[..., Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters.values()
-    return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
-
-
-def _field_defaults(module: Any) -> dict[str, Any]:
+def _fields(module: Any) -> dict[str, Any]:
     fields = dataclasses.fields(module)
     return {each.name: each.default for each in fields if isinstance(each.default, int | float)}
+
+
+def _without(settings: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
+
+
+# By dotted key. A function's or a class's own signature holds its defaults, and so gives their types.
+DEFAULTS = flatten(
+    {
+        "experiment": "incremental",
+        "seed": 0,
+        "runs": 10,
+        "chunk": 0,
+        "model": "htm",
+        "strategies": ("supt", "sst_a"),
+        "data": {
+            "name": "norb",
+            "source": "files",
+            "batches": 10,
+            "mindists": (1,),
+            "validation": 0,
+            "unlabelled": "",
+        },
+        **places.SETTINGS,
+        "backbone": {"name": "gradients", "size": 0},
+        "stream": _fields(StreamSettings),
+        "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
+        "strategy": {k: v for each in STRATEGIES.values() for k, v in settings_of(each).items()},
+        "sst_p": {"capacity": MemorySettings.capacity, **_fields(PlaceSettings)},
+        "htm": _fields(HTM),
+        "hsr": settings_of(hsr),
+        "supervised_boost": 1.0,
+        "memory": _fields(MemorySettings),
+        "lenet": _fields(LeNet7),
+        "lenet_training": settings_of(train_lenet),
+        "lenet_tuning": settings_of(lenet_learner),
+        "baseline": _fields(BaselineSettings),
+        "cnn": _fields(SmallCNN),
+        "cnn_training": _without(settings_of(train_start), "dropout"),
+        "head": _fields(Head),
+        "head_training": _without(settings_of(train_start), "shift", "flip", "lighting") | {"steps": 200},
+        "backprop": {"learning_rate": 0.001},
+        "kernel": settings_of(kernel_learner),
+        "convnet": _fields(ConvNet13),
+        "training": _fields(TrainingSettings),
+        "augmentation": _fields(Augmentation),
+        "memory_loss": _fields(MemoryLossSettings),
+        "consistency": _fields(ConsistencySettings),
+        "tent": settings_of(peers.tent),
+        "mean_teacher": settings_of(peers.mean_teacher) | settings_of(replaying),
+        "t3a": settings_of(peers.t3a),
+        "ma_dnn": settings_of(peers.ma_dnn) | settings_of(replaying),
+        "balanced_self_training": settings_of(transductive.balanced_self_training),
+        "label_spreading": settings_of(transductive.label_spreading),
+    }
+)
+# Where a kind of experiment differs from those.
+KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "incremental": {},
+    "places": places.DEFAULTS,
+    "baseline": {},
+    "semi_supervised": {},
+}

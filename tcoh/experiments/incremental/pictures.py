@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from tcoh.arrays import map_frames
 from tcoh.data.turntable.benchmark import Benchmark
 from tcoh.experiments.datasets import load_benchmark
 from tcoh.experiments.incremental import streams
 from tcoh.methods.htm.pretraining import pretrain_htm
 from tcoh.models.htm import HTM, Variables, levels
 from tcoh.report.htm_pictures import Tiles, plot_filters, plot_tiles
-from tcoh.seam import map_frames
 
 _CLIPS = 5
 _GROUPS, _MEMBERS = 10, 12

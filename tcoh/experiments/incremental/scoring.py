@@ -8,8 +8,8 @@ import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array
 
+from tcoh.arrays import map_frames
 from tcoh.data.turntable.benchmark import Clips
-from tcoh.seam import map_frames
 
 
 class Scores(NamedTuple):

@@ -1,6 +1,7 @@
 """A job's folder: its record, and the finished parts from which it resumes."""
 
 import contextlib
+import glob
 import importlib.metadata
 import json
 import platform
@@ -13,11 +14,13 @@ import jax
 import yaml
 from filelock import FileLock, Timeout
 
-from tcoh.errors import InputError
-from tcoh.experiments.config.reading import Experiment, flatten, parse_experiment
-from tcoh.experiments.protocol import Tables
+from tcoh.errors import InputError, Stopped
+from tcoh.experiments.config.reading import Experiment
+from tcoh.experiments.jobs import joining
+from tcoh.experiments.jobs.plan import saved_config
+from tcoh.report.record import FORMAT_VERSION, RECORD, Line, Record, Tables, read_part, read_record
 from tcoh.report.render import write_report
-from tcoh.report.results import FORMAT_VERSION, RECORD, TABLES, read_record, read_results, write_tables
+from tcoh.report.results import TABLES, read_results, write_tables
 from tcoh.scale.buckets import Folder
 from tcoh.storage import write_atomically
 
@@ -37,34 +40,37 @@ _OUTPUTS = (
 def fetch_and_check(folder: Folder, experiment: Experiment) -> None:
     """Brings any earlier work from a bucket, and refuses a folder that the job may not use."""
     folder.pull(RECORD, *_OUTPUTS)
-    _check_config(folder.path, experiment)
+    _earlier_record(folder.path, experiment)
 
 
-def _check_config(workdir: Path, experiment: Experiment) -> None:
+def _earlier_record(workdir: Path, experiment: Experiment) -> Record | None:
     """Refuses a folder that holds another config's results, or files that the job would overwrite."""
     if workdir.exists() and not workdir.is_dir():
         raise InputError(f"--workdir={workdir} is a file, not a folder")
     if not (workdir / RECORD).exists():
         if taken := [name for name in _OUTPUTS if (workdir / name).exists()]:
             raise InputError(f"{workdir} holds {taken[0]} but no {RECORD}. Choose another --workdir.")
-        return
-    recorded = read_record(workdir)["config"]
-    try:  # Keys that are newer than the record take their defaults.
-        before, now = _settings(parse_experiment(recorded)), _settings(experiment)
+        return None
+    record = read_record(workdir)
+    try:
+        changed = joining.differences(record := joining.upgraded(record), experiment)
     except InputError as error:
-        raise InputError(f"{workdir / RECORD} is damaged, or needs a newer tcoh: {error}") from error
-    differing = [key for key in now if key in before and before[key] != now[key]]
-    if changed := [f"{key} was {before[key]}, not {now[key]}" for key in differing[:5]]:
+        raise InputError(f"cannot go on from {workdir / RECORD}, which may be damaged: {error}") from error
+    if changed:
         raise InputError(
-            f"{workdir} holds the results of another config: {'; '.join(changed)}. Choose another --workdir."
+            f"{workdir} holds the results of another config: {'; '.join(changed[:5])}. "
+            "Choose another --workdir."
         )
+    return record
 
 
 @contextlib.contextmanager
-def claim(folder: Folder, experiment: Experiment, data: list[dict[str, Any]]) -> Iterator[None]:
-    """Holds the folder for one job, and records the job unless it is a resumed one.
+def claim(
+    folder: Folder, experiment: Experiment, data: list[dict[str, Any]], lines: list[Line]
+) -> Iterator[list[str]]:
+    """Holds the folder for one job, adds the job's lines to its record, and gives the `part` of each.
 
-    `data` describes each benchmark that the job uses.
+    `data` describes each data set that the job uses.
     """
     workdir = folder.path
     workdir.mkdir(parents=True, exist_ok=True)
@@ -73,82 +79,78 @@ def claim(folder: Folder, experiment: Experiment, data: list[dict[str, Any]]) ->
             held.enter_context(FileLock(workdir / ".lock", blocking=False))
         except Timeout as error:
             raise InputError(f"another job is running in {workdir}") from error
-        _check_config(workdir, experiment)
-        record: dict[str, Any] = {
-            "format": FORMAT_VERSION,
-            "config": experiment.to_dict(),
-            "data": data,
-            "environments": [],
-        }
-        if (workdir / RECORD).exists():
-            record = read_record(workdir)
-        if [each["fingerprint"] for each in record["data"]] != [each["fingerprint"] for each in data]:
+        config = saved_config(experiment)
+        earlier = _earlier_record(workdir, experiment) or Record(FORMAT_VERSION, config, data, [], [])
+        if [each["fingerprint"] for each in earlier.data] != [each["fingerprint"] for each in data]:
             raise InputError(
-                f"{workdir} was run on other data. Check --data_dir, or choose another --workdir."
+                f"{workdir} was run on other data. Check the data's folder, or choose another --workdir."
             )
-        if (environment := _environment()) not in record["environments"]:
-            record["environments"].append(environment)
-            write_atomically(workdir / RECORD, json.dumps(record, indent=2) + "\n")
-        write_atomically(workdir / "config.yaml", yaml.safe_dump(experiment.to_dict(), sort_keys=False))
-        (workdir / "parts").mkdir(exist_ok=True)
-        folder.push()
+        others = {each.names for each in earlier.lines} - {each.names for each in lines}
+        if others and (workdir / "curves.csv").exists() and not [*workdir.glob("parts/*")]:
+            raise InputError(
+                f"{workdir} has lost its parts/, so its results would be lost. Choose another --workdir."
+            )
+        environments = earlier.environments + [_environment()] * (_environment() not in earlier.environments)
+        joined = joining.joined_config(earlier.config, config), data, environments
+        record = Record(FORMAT_VERSION, *joined, joining.joined_lines(earlier.lines, lines))
+        _write_record(folder, record)
+        parts = {each.names: each.part for each in record.lines}
         try:
-            yield
-        except InputError:
-            if not [*workdir.glob("parts/*"), *workdir.glob("checkpoints/*"), *workdir.glob("*.csv")]:
-                _release(workdir)
+            yield [parts[each.names] for each in lines]
+        except (Stopped, OSError):
+            raise
+        except Exception:  # Such as a refusal, or a fault in a user's own strategy.
+            _withdraw(folder, record, earlier)
             raise
 
 
-def load_parts(folder: Folder, names: list[str]) -> dict[str, Tables]:
-    """Those of the named runs that have finished."""
-    parts = {}
-    for name in names:
-        if (path := folder.path / "parts" / f"{name}.json").exists():
-            try:
-                parts[name] = json.loads(path.read_bytes())
-                float(parts[name]["curves"][0]["accuracy"])
-            except (ValueError, TypeError, LookupError) as error:
-                raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
-    return parts
+def have_finished(folder: Folder, runs: list[tuple[Line, int]]) -> list[bool]:
+    return [read_part(folder.path, line, run) is not None for line, run in runs]
 
 
-def save_parts(folder: Folder, parts: dict[str, Tables]) -> None:
+def save_parts(folder: Folder, results: list[tuple[Line, int, Tables]]) -> None:
     """Marks runs as finished."""
-    for name, part in parts.items():
-        write_atomically(folder.path / "parts" / f"{name}.json", json.dumps(part))
+    for line, run, tables in results:
+        write_atomically(line.path(folder.path, run), json.dumps(tables))
     folder.push()
 
 
 def scratch(folder: Folder, label: str) -> tuple[Path, Path]:
     """The places of a training's checkpoint and of its TensorBoard logs."""
-    return folder.path / "checkpoints" / f"{label}.msgpack", folder.path / "tensorboard" / label
+    return folder.path / "checkpoints" / label, folder.path / "tensorboard" / label
 
 
-def finish(folder: Folder, tables: Tables) -> str:
+def finish(folder: Folder) -> str:
     """Writes the tables, the summary and the plots, and returns the summary."""
-    write_tables(folder.path, tables)
+    write_tables(folder.path)
     summary = write_report(read_results([folder.path]), folder.path)
     folder.push()
     return summary
 
 
-def _release(workdir: Path) -> None:
-    """Lets the corrected command use the folder of a job that was refused before it had any result."""
+def _write_record(folder: Folder, record: Record) -> None:
+    write_atomically(folder.path / RECORD, record.to_json())
+    write_atomically(folder.path / "config.yaml", yaml.safe_dump(record.config, sort_keys=False))
+    (folder.path / "parts").mkdir(exist_ok=True)
+    folder.push()
+
+
+def _withdraw(folder: Folder, record: Record, earlier: Record) -> None:
+    """Forgets the lines that failed before they had any result, so that the corrected command can follow."""
+    workdir, known = folder.path, {line.names for line in earlier.lines}
+
+    def is_begun(line: Line) -> bool:
+        checkpoints = f"checkpoints/{line.numbers[0]}-{glob.escape(line.strategy)}-run*"
+        return line.names in known or any([*workdir.glob(f"parts/{line.part}-*"), *workdir.glob(checkpoints)])
+
+    if begun := list(filter(is_begun, record.lines)):
+        unchanged = len(begun) == len(known)
+        _write_record(folder, record._replace(lines=begun, config=(earlier if unchanged else record).config))
+        return
     for name in ("parts", "checkpoints", "tensorboard"):
         shutil.rmtree(workdir / name, ignore_errors=True)
     for name in ("config.yaml", RECORD):
         (workdir / name).unlink(missing_ok=True)
-
-
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    cases = {
-        f"{name}: {key}".removeprefix(": "): value
-        for name, config in experiment.resolved().items()
-        for key, value in flatten(config.to_dict()).items()
-        if key != "chunk"  # A job may resume on other hardware.
-    }
-    return {"the list of cases": list(experiment.cases), "the sweep": list(experiment.sweep.items()), **cases}
 
 
 def _environment() -> dict[str, Any]:

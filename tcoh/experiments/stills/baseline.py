@@ -11,18 +11,24 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from tcoh.arrays import map_frames, take_frames
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, unknown_choice
-from tcoh.experiments.protocol import Part, Run, Tables, balanced_rows
+from tcoh.experiments.config.keys import keys_under
+from tcoh.experiments.protocol import Part, Run, balanced_rows
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.htm.pretraining import pretrain_htm
 from tcoh.methods.lenet7.training import train_lenet
 from tcoh.methods.warping import explore
 from tcoh.models.htm import HTM
 from tcoh.models.lenet import LeNet7
-from tcoh.seam import map_frames, take_frames
+from tcoh.report.record import Tables
 
-MODELS = ("htm", "lenet7")
+_SHARED = ("baseline.patterns", "baseline.jittered", "baseline.checkpoints")
+MODELS = {  # The config keys that each reads.
+    "htm": (*_SHARED, "baseline.hsr_updates", "htm", "hsr.tuned", "hsr.step", "hsr.knee"),
+    "lenet7": (*_SHARED, "lenet", "lenet_training"),
+}
 FOLDS = 5
 _CLIP = 8  # Jittered versions of a pattern, as the paper's table implies.
 _HSR_BATCH = 1000
@@ -48,7 +54,8 @@ class BaselineSettings:
 
 class Method(NamedTuple):
     model: str
-    name: str = "supt"
+    name: str
+    keys: frozenset[str]
 
 
 def find_methods(config: ConfigDict) -> list[Method]:
@@ -57,11 +64,11 @@ def find_methods(config: ConfigDict) -> list[Method]:
     methods = []
     for entry in config.strategies:
         model, _, name = entry.rpartition("/")
-        methods.append(Method(model or config.model, name))
         if name != "supt":
             raise unknown_choice("baseline strategy", name, [f"{each}/supt" for each in MODELS])
-        if methods[-1].model not in MODELS:
-            raise unknown_choice("baseline model", methods[-1].model, MODELS)
+        if (model := model or config.model) not in MODELS:
+            raise unknown_choice("baseline model", model, MODELS)
+        methods.append(Method(model, name, keys_under(config, *MODELS[model])))
     return list(dict.fromkeys(methods))
 
 

@@ -1,44 +1,95 @@
-"""A training in progress, as one MessagePack file: its format, its state, and its results so far."""
+"""A training in progress. Orbax keeps its state in `FOLDER/STEP/`, which `FOLDER/latest.json` commits.
+
+The JSON holds the format, the step, the state's checksum and the results so far.
+"""
 
 import collections
 import json
+import shutil
 import zlib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 from flax import serialization
 
 from tcoh.errors import InputError
-from tcoh.experiments.protocol import Tables
+from tcoh.report.record import Tables
 from tcoh.scale import hosts
 from tcoh.storage import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LATEST = "latest.json"
 
 State = TypeVar("State")
 
 
-def save(path: Path, state: object, tables: Tables) -> None:
+def save(folder: Path, step: int, state: object, tables: Tables) -> None:
     """Replaces the checkpoint. A kill at any moment leaves the old one or the new one."""
-    content = serialization.to_bytes({"state": jax.device_get(state), "tables": json.dumps(tables)})
-    wrapped = {"format": FORMAT_VERSION, "crc32": zlib.crc32(content), "content": content}
-    path.parent.mkdir(exist_ok=True)
-    write_atomically(path, serialization.msgpack_serialize(wrapped))
+    arrays = serialization.to_state_dict(jax.device_get(state))
+    folder.mkdir(parents=True, exist_ok=True)
+    _checkpointer().save((folder / str(step)).resolve(), arrays, force=True)
+    latest = {"format": FORMAT_VERSION, "step": step, "crc32": _checksum(arrays), "tables": tables}
+    write_atomically(folder / _LATEST, json.dumps(latest))
+    for each in folder.iterdir():
+        if each.is_dir() and each.name != str(step):
+            shutil.rmtree(each)
+    _format_1(folder).unlink(missing_ok=True)
 
 
-def restore(path: Path, fresh: State) -> tuple[State, Tables]:
+def restore(folder: Path, fresh: State) -> tuple[State, Tables]:
     """The saved state and tables or, with no checkpoint, `fresh` and no rows."""
-    packed = hosts.on_writer(lambda: path.read_bytes() if path.exists() else None)
-    if packed is None:
+    saved = hosts.on_writer(read, folder)
+    if saved is None:
         return fresh, collections.defaultdict(list)
     try:
-        wrapped = serialization.msgpack_restore(packed)
-        if wrapped["format"] <= FORMAT_VERSION:
-            if zlib.crc32(wrapped["content"]) != wrapped["crc32"]:
+        state = serialization.from_state_dict(fresh, saved["state"])
+    except (ValueError, KeyError) as error:
+        raise InputError(
+            f"{folder} is of another training. Delete it, and that run will start again."
+        ) from error
+    return state, collections.defaultdict(list, json.loads(saved["tables"]))
+
+
+def read(folder: Path) -> dict[str, Any] | None:
+    """The `state` as nested dictionaries, and the `tables` as JSON."""
+    old = not (folder / _LATEST).exists()
+    if not (path := _format_1(folder) if old else folder).exists():
+        return None
+    try:
+        head = (
+            serialization.msgpack_restore(path.read_bytes())
+            if old
+            else json.loads((path / _LATEST).read_bytes())
+        )
+        if head["format"] <= FORMAT_VERSION:
+            if old:
+                saved, checksum = serialization.msgpack_restore(head["content"]), zlib.crc32(head["content"])
+            else:
+                state = _checkpointer().restore((path / str(head["step"])).resolve())
+                saved, checksum = {"state": state, "tables": json.dumps(head["tables"])}, _checksum(state)
+            if checksum != head["crc32"]:
                 raise ValueError("wrong checksum")
-            saved = serialization.from_bytes({"state": fresh, "tables": ""}, wrapped["content"])
-            return saved["state"], collections.defaultdict(list, json.loads(saved["tables"]))
-    except (ValueError, KeyError, TypeError, IndexError) as error:
+            return saved
+    except Exception as error:  # Orbax and TensorStore have errors of many kinds.
         raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
-    raise InputError(f"{path} has format {wrapped['format']}, which needs a newer tcoh")
+    raise InputError(f"{path} has format {head['format']}, which needs a newer tcoh")
+
+
+def _checkpointer() -> Any:
+    """For this process alone, since no other touches the workdir."""
+    import orbax.checkpoint as ocp
+
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _checksum(arrays: Any) -> int:
+    return zlib.crc32(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(arrays)))
+
+
+def _format_1(folder: Path) -> Path:
+    """One MessagePack file."""
+    return folder.with_name(f"{folder.name}.msgpack")

@@ -12,9 +12,11 @@ import numpy as np
 from jaxtyping import Array, Int
 from ml_collections import ConfigDict
 
+from tcoh.arrays import map_frames
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, Stopped, unknown_choice
-from tcoh.experiments.protocol import Part, Run, Tables, balanced_rows
+from tcoh.experiments.config.keys import keys_under
+from tcoh.experiments.protocol import Part, Run, balanced_rows
 from tcoh.experiments.stills import checkpoints
 from tcoh.experiments.stills.memory_snapshots import snapshot
 from tcoh.methods.ma_dnn import losses
@@ -22,8 +24,8 @@ from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.memory import ClassMemory
 from tcoh.methods.ma_dnn.training import Trainer, TrainingSettings, TrainState
 from tcoh.models.convnet import ConvNet13
+from tcoh.report.record import Tables
 from tcoh.scale import devices, hosts
-from tcoh.seam import map_frames
 
 _STEPS_A_LOG = 20
 _SNAPSHOTS = 4
@@ -33,6 +35,7 @@ _SNAPSHOT_IMAGES = 300
 class Method(NamedTuple):
     model: str
     name: str
+    keys: frozenset[str]
     method: losses.Method
 
 
@@ -44,7 +47,15 @@ def find_methods(config: ConfigDict) -> list[Method]:
     for name in config.strategies:
         if name not in known:
             raise unknown_choice("strategy", name, known)
-    return [Method("convnet13", name, known[name]) for name in config.strategies]
+    return [
+        Method(
+            "convnet13",
+            name,
+            keys_under(config, "convnet", "training", "augmentation", *known[name].reads),
+            known[name],
+        )
+        for name in config.strategies
+    ]
 
 
 class Order:
@@ -132,7 +143,7 @@ class SemiSupervised:
                 stopping = (logged or jax.process_count() == 1) and part.stopping()
                 if number or stopping:
                     writer.flush()
-                    hosts.on_writer(checkpoints.save, part.checkpoint, state, tables)
+                    hosts.on_writer(checkpoints.save, part.checkpoint, step, state, tables)
                     hosts.on_writer(part.saved)
                 if stopping:
                     raise Stopped

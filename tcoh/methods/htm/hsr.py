@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tcoh.arrays import Features, map_frames
 from tcoh.errors import InputError
 from tcoh.methods.htm.messages import MATRICES, backward, forward
 from tcoh.models.htm import HTM, Variables, levels
-from tcoh.seam import Features, Learner, map_frames
+from tcoh.seam import Learner
 
 _PROBABILITY_FLOOR = 1e-7
 
@@ -61,8 +62,12 @@ def hsr(
         moved = {name: descend(params[name], gradients[name], step, knee) for name in tuned}
         return {**variables, "params": {**params, **moved}}
 
+    def evidence(variables: Variables, features: Features) -> dict[str, Array]:
+        """A strategy gets the output node's activations as its features, since those above are sparse."""
+        return {"features": forward(model, variables, features, lowest).activations.T}
+
     return Learner(
-        predict, update, encode, iterations, forward=functools.partial(forward, model, lowest=lowest)
+        predict, update, encode, iterations, evidence, functools.partial(forward, model, lowest=lowest)
     )
 
 

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from tcoh.arrays import Features
 from tcoh.models.fusion import unfused
 from tcoh.models.htm import HTM, Variables, levels
 from tcoh.models.htm.levels import einsum
-from tcoh.seam import Features
 
 MATRICES = ("pcg2", "pcg3", "pcw")  # From the bottom up.
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from tcoh.arrays import map_frames
 from tcoh.errors import InputError
 from tcoh.models.htm import HTM, Variables, levels
-from tcoh.seam import map_frames
 
 _KMEANS_SAMPLES = 30_000
 _COUNT_FLOOR = 1e-4

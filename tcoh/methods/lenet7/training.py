@@ -9,7 +9,8 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from tcoh.errors import InputError
-from tcoh.methods.backprop import BackpropState, Variables, backprop
+from tcoh.methods.backprop import BackpropState, backprop
+from tcoh.methods.trainer import Loss, Variables, train
 from tcoh.models.lenet import LAYERS, Images, LeNet7
 from tcoh.seam import Learner
 
@@ -95,7 +96,11 @@ def lenet_learner(
     def sharpened(state: BackpropState, images: Images) -> Array:
         return jax.nn.softmax(sharpness * jnp.log(learner.predict(state, images) + 1e-9))
 
-    return learner if sharpness == 1 else learner._replace(predict=sharpened), state
+    def update(state: BackpropState, images: Images, desired: Array) -> BackpropState:
+        """Takes blended targets. As in the paper, a pass holds a frame of weight 0 at its output."""
+        return learner.update(state, images, desired)
+
+    return learner._replace(predict=learner.predict if sharpness == 1 else sharpened, update=update), state
 
 
 def check_layers(tuned: Sequence[str]) -> None:
@@ -108,18 +113,12 @@ def _pretrain(
     model: LeNet7, variables: Variables, key: PRNGKeyArray, images: Images, steps: int, minibatch: int
 ) -> Variables:
     """Like HTM's groups, the features learn from time alone: to pick out each frame's successor."""
-    optimizer = optax.adam(0.002)
 
-    def loss(variables: Variables, rows: Array) -> Array:
+    def loss(variables: Variables, rows: Array) -> Loss:
         features = jnp.asarray(model.apply(variables, images[jnp.append(rows, rows + 1)], method="features"))
         features -= features.mean(axis=0)
         now, then = jnp.split(features * jax.lax.rsqrt((features**2).sum(axis=1, keepdims=True) + 1e-6), 2)
-        return -jnp.diag(jax.nn.log_softmax(now @ then.T / _TEMPERATURE)).mean()
-
-    def step(carried: tuple[Any, optax.OptState], rows: Array) -> tuple[Any, None]:
-        variables, optimizer_state = carried
-        changes, optimizer_state = optimizer.update(jax.grad(loss)(variables, rows), optimizer_state)
-        return (optax.apply_updates(variables, changes), optimizer_state), None
+        return Loss(-jnp.diag(jax.nn.log_softmax(now @ then.T / _TEMPERATURE)).mean())
 
     rows = jax.random.randint(key, (steps, minibatch), 0, len(images) - 1)
-    return jax.lax.scan(step, (variables, optimizer.init(variables)), rows)[0][0]
+    return train(optax.adam(0.002), loss, variables, rows)[0]

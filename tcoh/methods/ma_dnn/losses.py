@@ -40,11 +40,15 @@ class Terms(NamedTuple):
 
 
 class Method(NamedTuple):
-    """`terms(carried, step)`, and `init(images, classes, features)` for what is carried at first."""
+    """`terms(carried, step)`, and `init(images, classes, features)` for what is carried at first.
+
+    `reads` names its settings, as a config does.
+    """
 
     terms: Callable[[Any, Step], Terms]
     init: Callable[[int, int, int], Any] = lambda *_: ()
     uses_unlabelled: bool = True
+    reads: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,7 +116,9 @@ def _ma_dnn(settings: MemoryLossSettings, *kept: str) -> Method:
         logs = {"address_entropy": spread.mean(where=step.labels < 0)}
         return Terms({f"memory_{name}": weight * getattr(losses, name).mean() for name in kept}, logs, memory)
 
-    return Method(terms, lambda _, classes, features: ClassMemory.empty(classes, features))
+    return Method(
+        terms, lambda _, classes, features: ClassMemory.empty(classes, features), reads=("memory_loss",)
+    )
 
 
 def _two_views(weight: float, ramp: float, *, teacher: bool) -> Method:
@@ -124,7 +130,9 @@ def _two_views(weight: float, ramp: float, *, teacher: bool) -> Method:
             {"consistency": weight * ramp_up(step.progress, ramp) * (difference**2).mean()}, {}, carried
         )
 
-    return Method(terms)
+    return Method(
+        terms, reads=("consistency.ramp", f"consistency.{'mean_teacher' if teacher else 'pi_model'}")
+    )
 
 
 def _temporal_ensembling(settings: ConsistencySettings) -> Method:
@@ -142,4 +150,5 @@ def _temporal_ensembling(settings: ConsistencySettings) -> Method:
             {"consistency": weight * (difference**2).mean()}, {}, ensemble.at[step.rows].set(blended[first])
         )
 
-    return Method(terms, lambda images, classes, _: jnp.zeros((images, classes)))
+    reads = tuple(f"consistency.{name}" for name in ("temporal_ensembling", "ramp", "decay"))
+    return Method(terms, lambda images, classes, _: jnp.zeros((images, classes)), reads=reads)

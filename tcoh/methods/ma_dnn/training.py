@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int, PRNGKeyArray, UInt8
 
-from tcoh.methods.backprop import Variables
 from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.losses import Method, Step
-from tcoh.methods.peers.start import smoothed_cross_entropy
+from tcoh.methods.trainer import Loss, Variables, descend, smoothed_cross_entropy
 from tcoh.models.convnet import Activations, ConvNet13
 
 Pixels = UInt8[Array, "image 32 32 channel"]
@@ -85,8 +84,7 @@ class Trainer:
             views, rngs = self.augment(keys[view, 0], pixels / 255), {"dropout": keys[view, 1]}
             return self.model.apply(variables, views, train=True, rngs=rngs, mutable=["batch_stats"])  # type: ignore[return-value]
 
-        def loss(params: Any) -> tuple[Array, Any]:
-            variables = {**state.variables, "params": params}
+        def loss(variables: Variables) -> Loss:
             seen, statistics = look(variables, 0)
 
             def again(averaged: bool) -> Activations:
@@ -98,13 +96,13 @@ class Trainer:
                 seen.logits[: len(labels)], labels, self.settings.label_smoothing
             )
             losses = {"cross_entropy": supervised, **terms.losses}
-            return jnp.array(list(losses.values())).sum(), (statistics, terms.carried, losses | terms.logs)
+            return Loss(
+                jnp.array(list(losses.values())).sum(), statistics, (terms.carried, losses | terms.logs)
+            )
 
-        gradients, (statistics, carried, logs) = jax.grad(loss, has_aux=True)(state.variables["params"])
-        changes, optimizer_state = self._optimizer.update(
-            gradients, state.optimizer_state, state.variables["params"]
+        variables, optimizer_state, (carried, logs) = descend(
+            self._optimizer, loss, state.variables, state.optimizer_state
         )
-        variables = {"params": optax.apply_updates(state.variables["params"], changes), **statistics}
         decay = jnp.minimum(self.settings.average_decay, (1 + state.step) / (10 + state.step))
         average: Any = optax.incremental_update(variables, state.average, 1 - decay)
         return TrainState(state.step + 1, variables, average, optimizer_state, carried), logs

@@ -1,12 +1,11 @@
 """Published label-free methods, for comparison. docs/peers.md says where each departs from its paper.
 
-Each is `name(model, variables, key, images, labels, *, settings) -> (learner, state)`, where `images` and
-`labels` are the labelled batch. A peer makes its own targets: `update` is its whole pass over a flow, and
-ignores the desired outputs.
+Those named here are `name(model, variables, key, frames, labels, *, settings) -> (learner, state)`, where
+`frames` and `labels` are the labelled batch. The model is a `SmallCNN` on grey frames, or a `Head` on a
+backbone's features. Each makes its own targets, so its strategy is `self_taught`.
 """
 
-from tcoh.methods.peers.ma_dnn import ma_dnn
-from tcoh.methods.peers.mean_teacher import mean_teacher
+from tcoh.methods.peers.replay import ma_dnn, mean_teacher
 from tcoh.methods.peers.t3a import t3a
 from tcoh.methods.peers.tent import tent
 

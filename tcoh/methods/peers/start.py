@@ -1,4 +1,4 @@
-"""Supervised training of a CNN with batch norm on the labelled batch."""
+"""The network that the peers start from: supervised training on the labelled batch."""
 
 from typing import Any
 
@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tcoh.methods.backprop import Variables
+from tcoh.methods.trainer import Loss, Variables, smoothed_cross_entropy, train
 
-Images = Float[Array, "time height width"]
+Frames = Float[Array, "time height width"] | Float[Array, "time feature"]
 Labels = Int[Array, " time"]
 
 
-def train_cnn(
+def train_start(
     model: nn.Module,
     key: PRNGKeyArray,
-    images: Images,
+    images: Frames,
     labels: Labels,
     *,
     steps: int = 800,
@@ -28,61 +28,56 @@ def train_cnn(
     shift: int = 2,
     flip: bool = True,
     lighting: float = 0.2,
+    dropout: float = 0.2,
 ) -> Variables:
     """Initialises the model and fits it to jittered frames by AdamW, with warm-up and cosine decay.
 
-    `shift`, `flip` and `lighting` go to `jitter`.
+    The last four settings go to `jitter`.
     """
     images, labels = jnp.asarray(images), jnp.asarray(labels)
     schedule = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 10, steps)
     optimizer = optax.adamw(schedule, weight_decay=weight_decay)
 
-    def step(carry: tuple[Variables, optax.OptState], key: PRNGKeyArray) -> tuple[Any, None]:
-        variables, optimizer_state = carry
+    def loss(variables: Variables, key: PRNGKeyArray) -> Loss:
         rows_key, jitter_key = jax.random.split(key)
         rows = jax.random.randint(rows_key, (minibatch,), 0, len(labels))
-        views = jitter(jitter_key, images[rows], shift=shift, flip=flip, lighting=lighting)
-
-        def loss(params: Any) -> tuple[Array, Variables]:
-            logits, statistics = training_logits(model, {**variables, "params": params}, views)
-            return smoothed_cross_entropy(logits, labels[rows], label_smoothing), statistics
-
-        gradients, statistics = jax.grad(loss, has_aux=True)(variables["params"])
-        changes, optimizer_state = optimizer.update(gradients, optimizer_state, variables["params"])
-        params = optax.apply_updates(variables["params"], changes)
-        return ({"params": params, **statistics}, optimizer_state), None
+        views = jitter(jitter_key, images[rows], shift=shift, flip=flip, lighting=lighting, dropout=dropout)
+        (_, logits), statistics = look(model, variables, views)
+        return Loss(smoothed_cross_entropy(logits, labels[rows], label_smoothing), statistics)
 
     @jax.jit
-    def train(key: PRNGKeyArray) -> Variables:
+    def fit(key: PRNGKeyArray) -> Variables:
         init_key, steps_key = jax.random.split(key)
-        variables = model.init(init_key, images[:1])
-        start = (variables, optimizer.init(variables["params"]))
-        return jax.lax.scan(step, start, jax.random.split(steps_key, steps))[0][0]
+        return train(optimizer, loss, model.init(init_key, images[:1]), jax.random.split(steps_key, steps))[0]
 
-    return train(key)
+    return fit(key)
 
 
-def training_logits(model: nn.Module, variables: Variables, images: Images) -> tuple[Array, Variables]:
-    """Logits under the batch's own statistics, and the `batch_stats` collection moved toward them."""
-    return model.apply(variables, images, train=True, mutable=["batch_stats"])
+def look(model: nn.Module, variables: Variables, frames: Frames) -> Any:
+    """Embeddings and logits under the batch's own statistics, and `batch_stats` moved toward those."""
+
+    def both(net: Any) -> tuple[Array, Array]:
+        embeddings = net.embedding(frames, train=True)
+        return embeddings, net.head(embeddings)
+
+    return model.apply(variables, method=both, mutable=["batch_stats"])
 
 
-def smoothed_cross_entropy(logits: Float[Array, "time classes"], labels: Labels, smoothing: float) -> Array:
-    """The mean cross-entropy to labels mixed with a share `smoothing` of the uniform distribution."""
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), smoothing)
-    return optax.softmax_cross_entropy(logits, targets).mean()
-
-
-def jitter(key: PRNGKeyArray, images: Images, *, shift: int, flip: bool, lighting: float) -> Images:
+def jitter(
+    key: PRNGKeyArray, images: Frames, *, shift: int, flip: bool, lighting: float, dropout: float
+) -> Frames:
     """A random view of each frame.
 
     Args:
         key: Decides the views.
-        images: The frames.
+        images: Grey frames, or their features.
         shift: The longest move along each axis, in pixels. Edge pixels fill the gap.
         flip: Whether half of the frames are mirrored, left to right.
         lighting: Contrast is scaled by up to exp(±lighting), and brightness moved by up to ±lighting / 2.
+        dropout: The share of a feature vector that is dropped. It stands in for the other three.
     """
+    if images.ndim == 2:
+        return images * jax.random.bernoulli(key, 1 - dropout, images.shape) / (1 - dropout)
     count, height, width = images.shape
     move, mirror, light = jnp.split(jax.random.uniform(key, (5, count, 1)), [2, 3])
     down, right = jnp.floor(move * (2 * shift + 1)).astype(int) - shift

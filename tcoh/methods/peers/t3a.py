@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tcoh.methods.backprop import Variables
+from tcoh.arrays import map_frames, unit
 from tcoh.methods.peers.common import entropy
-from tcoh.methods.peers.start import Images, Labels
-from tcoh.seam import Learner, map_frames
+from tcoh.methods.peers.start import Frames, Labels
+from tcoh.methods.trainer import Variables
+from tcoh.seam import Learner, TakesTargets, Targets
 
 Embeddings = Float[Array, "time hidden"]
 
@@ -26,7 +27,7 @@ def t3a(
     model: nn.Module,
     variables: Variables,
     key: PRNGKeyArray,
-    images: Images,
+    images: Frames,
     labels: Labels,
     *,
     supports: int = 100,
@@ -47,27 +48,24 @@ def t3a(
     def frozen_logits(embeddings: Embeddings) -> Array:
         return embeddings @ head["kernel"] + head["bias"]
 
-    def encode(_: SupportSets, frames: Images) -> Embeddings:
+    def encode(_: SupportSets, frames: Frames) -> Embeddings:
         return map_frames(lambda some: model.apply(variables, some, method="embedding"), frames)
 
     def predict(sets: SupportSets, embeddings: Embeddings) -> Array:
-        return jax.nn.softmax(embeddings @ _unit(sets.vectors.sum(axis=1)).T)
+        return jax.nn.softmax(embeddings @ unit(sets.vectors.sum(axis=1)).T)
 
-    def update(sets: SupportSets, embeddings: Embeddings, _desired: Array) -> SupportSets:
+    @TakesTargets
+    def update(sets: SupportSets, embeddings: Embeddings, _: Targets) -> SupportSets:
         logits = frozen_logits(embeddings)
         offered = jnp.where(logits.argmax(axis=1) == jnp.arange(classes)[:, None], entropy(logits), jnp.inf)
         negated, chosen = jax.lax.top_k(-jnp.concatenate([sets.entropies, offered], axis=1), supports)
         # Ties go to the lower index, so an empty slot is never filled by a frame of another class.
         kept = jnp.take_along_axis(sets.vectors, jnp.minimum(chosen, supports - 1)[..., None], axis=1)
-        added = _unit(embeddings)[jnp.maximum(chosen - supports, 0)]
+        added = unit(embeddings)[jnp.maximum(chosen - supports, 0)]
         return SupportSets(jnp.where(chosen[..., None] < supports, kept, added), -negated)
 
     start = SupportSets(
-        jnp.zeros((classes, supports, hidden)).at[:, 0].set(_unit(weights)),
+        jnp.zeros((classes, supports, hidden)).at[:, 0].set(unit(weights)),
         jnp.full((classes, supports), jnp.inf).at[:, 0].set(entropy(frozen_logits(weights))),
     )
     return Learner(predict, update, encode), start
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

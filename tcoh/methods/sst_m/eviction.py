@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from tcoh.arrays import map_frames, take_frames
 from tcoh.methods.sst_m.metric import Points, distances
 from tcoh.methods.sst_m.state import EMPTY, LABELLED, OPEN, SETTLED, Entries, MemorySettings
-from tcoh.seam import map_frames, take_frames
 
 
 def evict(entries: Entries, points: Points, reach: Array, settings: MemorySettings) -> Entries:

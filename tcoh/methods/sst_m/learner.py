@@ -8,8 +8,9 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Int
 
+from tcoh.arrays import map_frames, matmul
 from tcoh.errors import InputError
 from tcoh.guard import Probes
 from tcoh.methods.sst_m import metric as metrics
@@ -27,9 +28,7 @@ from tcoh.methods.sst_m.state import (
     empty_memory,
     is_blank,
 )
-from tcoh.seam import Learner, map_frames, teaches
-
-Outputs = Float[Array, "time classes"]
+from tcoh.seam import Learner, Outputs, TakesTargets, Targets, has_error
 
 _DEFAULTS = MemorySettings()
 _HIDDEN_NEIGHBOURS = 3
@@ -76,8 +75,8 @@ def fit_memory(
 def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp.asarray) -> Learner:
     """The learner whose state is a `Memory`.
 
-    `update` reads each desired output in one of three ways. The frame's own output teaches nothing, so the
-    frame is dropped. Zeros mean "undecided", and the frame is kept open. Anything else is kept as its value.
+    `update` stores a frame with its desired output as its value, less the doubt that a weight under 1 stands
+    for. It keeps an undecided frame open, and drops one that has no weight or no error.
     """
 
     def encode_frames(_: Memory, frames: Any) -> Keys:
@@ -106,13 +105,15 @@ def memory_learner(settings: MemorySettings, encode: Callable[[Any], Keys] = jnp
             "cuts": (steps > 1) & (steps < metrics.NO_STEP),
         }
 
-    def update(memory: Memory, keys: Keys, desired: Outputs) -> Memory:
+    @TakesTargets
+    def update(memory: Memory, keys: Keys, targets: Targets) -> Memory:
+        desired, weights, undecided = targets.arrays()
         chex.assert_shape(desired, (len(keys), memory.entries.values.shape[1]))
         points = embed(memory.metric, keys)
-        moves = teaches(desired, predict(memory, keys))
+        moves = undecided | (weights > 0) & has_error(desired, predict(memory, keys))
         kinds = jnp.where(moves, jnp.where(desired.any(axis=1), SETTLED, OPEN), EMPTY)
         steps = metrics.relative_steps(memory.metric, points, settings)
-        entries = _append(memory.entries, keys, desired, kinds, steps)
+        entries = _append(memory.entries, keys, weights[:, None] * desired, kinds, steps)
         joined = metrics.step_lengths(points) < settings.cut_scale * memory.metric.longest_step
         scatter = memory.step_scatter + metrics.scatter_of_steps(
             keys, joined & moves & (steps < metrics.NO_STEP)
@@ -177,7 +178,7 @@ def _read(
     visible = values.any(axis=1) & visible
     lengths = jnp.where(visible, distances(points, memory.points), 3) / memory.metric.reach
     weights = visible * jnp.exp(settings.sharpness * (lengths.min(axis=1, keepdims=True) - lengths))
-    votes = metrics.product(weights, values) / jnp.maximum(values.sum(axis=0), 1) + 1e-30
+    votes = matmul(weights, values) / jnp.maximum(values.sum(axis=0), 1) + 1e-30
     return votes / votes.sum(axis=1, keepdims=True)
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
+from tcoh.arrays import matmul, squared_distances
 from tcoh.methods.sst_m.state import EMPTY, LABELLED, Entries, MemorySettings, Metric, is_blank
 
 Keys = Float[Array, "time feature"]
@@ -17,26 +18,16 @@ _SAMPLES = 500
 _REACH_RANGE = (1e-3, 0.7)
 
 
-def product(left: Array, right: Array) -> Array:
-    """A matrix product at full precision, which an accelerator's default is not."""
-    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
-
-
 def embed(metric: Metric, keys: Keys) -> Points:
     """Slow features of length 1. A blank frame gets length 0, so its distance to everything is 1."""
-    slow = product(jnp.where(is_blank(keys)[:, None], 0, keys - metric.centre), metric.projection)
+    slow = matmul(jnp.where(is_blank(keys)[:, None], 0, keys - metric.centre), metric.projection)
     length = jnp.linalg.norm(slow, axis=1, keepdims=True)
     return slow / jnp.where(length > 0, length, 1)
 
 
 def distances(some: Points, others: Float[Array, "other dimension"]) -> Float[Array, "time other"]:
     """1 − cosine, from 0 to 2."""
-    return 1 - product(some, others.T)
-
-
-def squared_distances(some: Keys, others: Float[Array, "other feature"]) -> Float[Array, "time other"]:
-    """Between raw keys."""
-    return (some**2).sum(axis=1, keepdims=True) + (others**2).sum(axis=1) - 2 * product(some, others.T)
+    return 1 - matmul(some, others.T)
 
 
 def step_lengths(points: Points) -> Float[Array, " time"]:
@@ -67,7 +58,7 @@ def clip_starts(steps: Float[Array, " time"]) -> Bool[Array, " time"]:
 def scatter_of_steps(keys: Keys, joined: Bool[Array, " time"]) -> Float[Array, "feature feature"]:
     """Σ Δ Δᵀ over the steps into the frames that are `joined` to the one before."""
     steps = jnp.where(joined[1:, None], keys[1:] - keys[:-1], 0)
-    return product(steps.T, steps)
+    return matmul(steps.T, steps)
 
 
 def fit_metric(entries: Entries, step_scatter: Array, settings: MemorySettings) -> Metric:
@@ -78,9 +69,9 @@ def fit_metric(entries: Entries, step_scatter: Array, settings: MemorySettings) 
     identity = jnp.eye(len(centre))
     steps = _unit_trace(step_scatter) + settings.shrinkage * identity
     whitening = solve_triangular(jnp.linalg.cholesky(steps), identity, lower=True)
-    spread = product(product(whitening, _unit_trace(product(centred.T, centred))), whitening.T)
+    spread = matmul(matmul(whitening, _unit_trace(matmul(centred.T, centred))), whitening.T)
     slowest = jnp.linalg.eigh(spread)[1][:, -settings.dimensions :]
-    return _calibrated(Metric(centre, product(whitening.T, slowest), *jnp.ones(3)), entries)
+    return _calibrated(Metric(centre, matmul(whitening.T, slowest), *jnp.ones(3)), entries)
 
 
 def labelled_sample(entries: Entries) -> Int[Array, " sample"]:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from tcoh.arrays import map_frames
 from tcoh.methods.sst_m.metric import Points, distances
 from tcoh.methods.sst_m.state import EMPTY, OPEN, SETTLED, Entries, MemorySettings
-from tcoh.seam import map_frames
 
 _LEAK = 1e-4  # The share that is lost at each hop. It keeps the system well conditioned in float32.
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from tcoh.methods.sst_m.metric import Keys, squared_distances
+from tcoh.arrays import map_frames, squared_distances
+from tcoh.methods.sst_m.metric import Keys
 from tcoh.methods.sst_m.state import EMPTY, LABELLED, Memory, is_blank
-from tcoh.seam import map_frames
 
 _SHARE_OF_REACH = 0.65
 _TWINS = 0.15  # Of `key_reach`.

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from tcoh.arrays import matmul, squared_distances
 from tcoh.strategies.smoothing import filtered, smoothed
 
 Rows = Float[np.ndarray, "frame feature"]
@@ -15,21 +16,10 @@ _STEP = 256
 _FLOOR = 0.02
 
 
-def matmul(left: Array, right: Array) -> Array:
-    """In full float32, which an accelerator does not use unless asked. Distances are small differences."""
-    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
-
-
 def padded(rows: np.ndarray, value: float = 0) -> np.ndarray:
     """Adds rows, up to the next multiple of 256."""
     padding = [(0, -len(rows) % _STEP)] + [(0, 0)] * (rows.ndim - 1)
     return np.pad(rows.astype(np.float32, copy=False), padding, constant_values=value)
-
-
-@jax.jit
-def squared_distances(left: Array, right: Array) -> Array:
-    lengths = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1)
-    return jnp.maximum(lengths - 2 * matmul(left, right.T), 0)
 
 
 def pairwise(rows: Rows, others: Rows | None = None) -> Pairs:

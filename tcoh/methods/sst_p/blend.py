@@ -9,8 +9,9 @@ from tcoh.methods.sst_p.links import Labels
 from tcoh.methods.sst_p.metric import Blend, Views, embed, fit_metric
 
 # A pretrained network carries over to new places best, so it leads unless edges are clearly better.
-GENERAL = {"dinov2": 1.0, "edges": 0.07, "colours": 0.2}
-SHAPES = {"dinov2": 0.1, "edges": 1.0}
+# A backbone with one view calls it "features".
+GENERAL = {"dinov2": 1.0, "edges": 0.07, "colours": 0.2, "features": 1.0}
+SHAPES = {"dinov2": 0.1, "edges": 1.0, "features": 1.0}
 # Histograms alone carry little to new places. If tuning meets none, these fit the labelled place better.
 AT_HOME, AT_HOME_SHRINKAGE = {"colours": 1.0}, 0.1
 _CLEARLY = 0.1  # The share by which their margin must be the greater.

@@ -6,19 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tcoh.methods.sst_p.algebra import (
-    Beliefs,
-    Rows,
-    matmul,
-    pairwise,
-    principal_axes,
-    ridge_solve,
-    squared_distances,
-)
+from tcoh.arrays import matmul, squared_distances
+from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise, principal_axes, ridge_solve
 from tcoh.methods.sst_p.links import Labels, class_gap
 from tcoh.methods.sst_p.metric import AnyArray, Damping, Metric, Views, damped, embed
 
-_PENALTY = 0.1
+PENALTY = 0.1
 _OFFSET_FLOOR = 0.01  # Places that differ by a smaller squared distance are hardly damped.
 _MOST_OFFSETS = 64
 
@@ -53,7 +46,7 @@ def fit_classifier(
     distances = pairwise(supports)
     bandwidth = np.array(max(distances.mean(), 1e-6), np.float32)
     centred = targets - 1 / targets.shape[1]
-    coefficients = ridge_solve(np.exp(distances / -bandwidth), _PENALTY / weights, centred)
+    coefficients = ridge_solve(np.exp(distances / -bandwidth), PENALTY / weights, centred)
     gap = np.array(class_gap(distances, labels), np.float32)
     return Classifier(metric, places, supports, coefficients, bandwidth, gap)
 
@@ -68,5 +61,10 @@ def classify(
     """Each point's class probabilities, and its squared distance to each support, in gaps."""
     distances = squared_distances(points, classifier.supports)
     scores = matmul(jnp.exp(distances / -classifier.bandwidth), jnp.asarray(classifier.coefficients))
+    return probabilities(scores), distances / classifier.gap
+
+
+def probabilities(scores: Float[Array, "time classes"]) -> Float[Array, "time classes"]:
+    """From a regression's scores, which sum to 0."""
     weights = jnp.maximum(scores + 1 / scores.shape[1], 1e-3) ** 3
-    return weights / weights.sum(axis=1, keepdims=True), distances / classifier.gap
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from tcoh.methods.sst_p.algebra import Rows, matmul, principal_axes
+from tcoh.arrays import matmul
+from tcoh.methods.sst_p.algebra import Rows, principal_axes
 
 Views = Mapping[str, slice]
 Blend = Mapping[str, float]

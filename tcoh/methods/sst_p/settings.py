@@ -34,3 +34,6 @@ class PlaceSettings:
     neighbours: bool = True
     evening: bool = True
     time: bool = True
+
+
+DEFAULTS = PlaceSettings()

@@ -14,12 +14,11 @@ from tcoh.methods.sst_p.inference import infer, place_offsets
 from tcoh.methods.sst_p.links import class_gap
 from tcoh.methods.sst_p.metric import SHRINKAGE, Blend, Metric, Views, embed, fit_metric
 from tcoh.methods.sst_p.places import Places, familiar
-from tcoh.methods.sst_p.settings import PlaceSettings
+from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 from tcoh.methods.sst_p.sorting import Verdict, labelled_only, sort_frames
 
 _GUESS_WEIGHT = 0.1  # Of a guessed frame in the classifier, where a labelled or linked one has 1.
 _LONE_GUESS_WEIGHT = 0.02
-_DEFAULTS = PlaceSettings()
 
 
 class Solution(NamedTuple):
@@ -48,7 +47,7 @@ def solve(
     views: Views,
     classes: int,
     capacity: int,
-    settings: PlaceSettings = _DEFAULTS,
+    settings: PlaceSettings = DEFAULTS,
     earlier: Beliefs | None = None,
     trusted: Mask | None = None,
 ) -> Solution:

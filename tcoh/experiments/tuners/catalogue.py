@@ -1,0 +1,197 @@
+"""Every model and tuner that a config can name, with what each reads, needs and offers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from tcoh.errors import InputError, unknown_choice
+from tcoh.experiments.config.keys import AS_CONFIGURED, Point, arguments_section, keys_under, section
+from tcoh.experiments.tuners import solvers
+from tcoh.features.backbones import BACKBONES
+from tcoh.methods import peers
+from tcoh.methods.htm.hsr import hsr
+from tcoh.methods.lenet7.training import check_layers
+from tcoh.methods.peers.transductive import balanced_self_training, label_spreading
+from tcoh.models.htm import HTM
+from tcoh.plugins import is_plugin, load_plugin, needs, settings_of
+from tcoh.strategies.registry import STRATEGIES, Strategy, find_strategy, self_taught
+
+
+class Model(NamedTuple):
+    """What is tuned.
+
+    Attributes:
+        start: The config sections that decide it after the labelled batch. One with no `backbone` takes grey
+            32×32 frames.
+        tuning: Those of its learner.
+        offers: Its learner's evidence. None stands for unknown.
+        ignores: Settings in those sections, or in a peer's, that mean nothing to it.
+    """
+
+    start: tuple[str, ...]
+    tuning: tuple[str, ...]
+    offers: tuple[str, ...] | None = ()
+    ignores: tuple[str, ...] = ()
+
+
+class Tuner(NamedTuple):
+    """Stands in a strategy's place, and brings its own way to learn. Its settings are a section of its name.
+
+    Attributes:
+        models: Those that it can tune.
+        learner: A peer's `(model, variables, key, frames, labels) -> (learner, state)`.
+        solver: Or else it takes whole videos, as in `solvers`.
+        labelled: Whether it is given the stream's labels.
+    """
+
+    models: tuple[str, ...]
+    learner: Callable[..., Any] | None = None
+    solver: solvers.Solver | None = None
+    labelled: bool = False
+
+
+_MEMORY = ("familiarity", "clips", "cuts")
+MODELS = {
+    "htm": Model(("htm",), ("hsr",)),
+    "lenet7": Model(("lenet", "lenet_training"), ("lenet_tuning",)),
+    "cnn": Model(("cnn", "cnn_training"), ("backprop",), ignores=("dropout",)),
+    "memory": Model(("backbone",), ("memory",), _MEMORY),
+    "htm_memory": Model(("htm",), ("memory",), _MEMORY),
+    "cnn_memory": Model(("cnn", "cnn_training"), ("memory",), _MEMORY, ("dropout",)),
+    "head": Model(
+        ("backbone", "head", "head_training"), ("backprop",), ignores=("shift", "flip", "lighting")
+    ),
+    "kernel": Model(("backbone",), ("kernel",)),
+}
+TUNERS = {
+    "sst_p": Tuner(("kernel",), solver=solvers.sst_p),
+    "every_label": Tuner(("kernel",), solver=solvers.every_label, labelled=True),
+    "balanced_self_training": Tuner(("kernel",), solver=solvers.transductive(balanced_self_training)),
+    "label_spreading": Tuner(("kernel",), solver=solvers.transductive(label_spreading)),
+    **{
+        name: Tuner(("cnn", "head"), getattr(peers, name))
+        for name in ("tent", "mean_teacher", "t3a", "ma_dnn")
+    },
+}
+_ALWAYS_OFFERED = ("labels", "features", "key")
+_GUARD_SCOPES = ("sst_m", "all", "none")
+
+
+class Method(NamedTuple):
+    """One line of a plot.
+
+    Attributes:
+        model: A key of `MODELS`, or a user's learner.
+        name: A strategy, or a key of `TUNERS`.
+        keys: The config keys that it reads.
+        start_keys: Those of them that decide its start.
+        tuner: None under a strategy.
+        labelled: Whether it is given the stream's labels.
+        guarded: Whether the guard watches it.
+    """
+
+    model: str
+    name: str
+    keys: frozenset[str]
+    start_keys: frozenset[str]
+    tuner: Tuner | None
+    labelled: bool
+    guarded: bool
+
+    @property
+    def solver(self) -> solvers.Solver | None:
+        return self.tuner.solver if self.tuner else None
+
+
+def find_methods(config: ConfigDict) -> list[Method]:
+    """Reads each `strategy` or `model/strategy`, and refuses bad settings before any time is spent."""
+    hsr(HTM(classes=2), **config.hsr)
+    check_layers(config.lenet_tuning.tuned)
+    if config.guard.scope not in _GUARD_SCOPES:
+        raise unknown_choice("guard.scope", config.guard.scope, _GUARD_SCOPES)
+    entries = (entry.rpartition("/") for entry in config.strategies)
+    return list(dict.fromkeys(_method(config, model or config.model, name) for model, _, name in entries))
+
+
+def strategy_of(config: ConfigDict, name: str, point: Point = AS_CONFIGURED) -> Strategy:
+    """With its settings."""
+    if name in TUNERS:
+        return self_taught
+    if not is_plugin(name) and name not in STRATEGIES:
+        raise unknown_choice("strategy", name, (*STRATEGIES, *TUNERS))
+    return find_strategy(
+        name, section(config, arguments_section(name) if is_plugin(name) else "strategy", point)
+    )
+
+
+def own_learner(config: ConfigDict, name: str, point: Point = AS_CONFIGURED) -> Callable[..., Any]:
+    """A user's `(features, labels) -> (learner, state)`, with its arguments. It may ask for two more."""
+    function = load_plugin("learner", name, section(config, arguments_section(name), point), given=2)
+    if missing := [each for each in needs(function, given=2) if each not in ("classes", "key")]:
+        raise InputError(f"the learner {name} needs a value for {arguments_section(name)}.{missing[0]}")
+    return function
+
+
+def _method(config: ConfigDict, model_name: str, name: str) -> Method:
+    model, tuner = _model(config, model_name), TUNERS.get(name)
+    # A search supplies its keys' values.
+    tried = {key: values[0] for key, values in searched(config).items()}
+    needed = needs(strategy := strategy_of(config, name, tried))
+    if tuner and model_name not in tuner.models:
+        choices = " or ".join(f"{each}/{name}" for each in tuner.models)
+        raise InputError(f"{name} cannot tune the model {model_name}. Write it as {choices}.")
+    for need in needed if model.offers is not None else ():
+        if need not in (*_ALWAYS_OFFERED, *(model.offers or ())):
+            choices = " or ".join(
+                f"{each}/{name}" for each, its in MODELS.items() if need in (its.offers or ())
+            )
+            advice = f"Write it as {choices}" if choices else f"Give it as {arguments_section(name)}.{need}"
+            raise InputError(f"{name} needs {need}, which the model {model_name} does not offer. {advice}.")
+
+    labelled = tuner.labelled if tuner else "labels" in needed
+    compiled = not (tuner and tuner.solver)
+    guarded = compiled and config.guard.scope in ("all", name)
+    own = (
+        [arguments_section(name)]
+        if is_plugin(name)
+        else [f"strategy.{each}" for each in settings_of(strategy)]
+    )
+    sections = [name] if tuner else [*model.tuning, *own]
+    sections += ["guard"] if guarded else ["guard.scope"] * compiled
+    sections += ["supervised_boost"] * (labelled and "hsr" in sections)
+    start = [*model.start]
+    if "backbone" in start and is_plugin(config.backbone.name):
+        start.append(arguments_section(config.backbone.name))
+
+    def keys(names: list[str]) -> frozenset[str]:
+        return frozenset(
+            key for key in keys_under(config, *names) if key.rpartition(".")[2] not in model.ignores
+        )
+
+    searches = keys([f"search.{each}" for each in sections])
+    return Method(model_name, name, keys(start + sections) | searches, keys(start), tuner, labelled, guarded)
+
+
+def searched(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
+    """The values to try, by key."""
+    return {key.removeprefix("search."): config[key] for key in sorted(keys_under(config, "search"))}
+
+
+def _model(config: ConfigDict, name: str) -> Model:
+    if is_plugin(name):
+        own_learner(config, name, {key: values[0] for key, values in searched(config).items()})
+        model = Model(("backbone",), (arguments_section(name),), None)
+    elif name not in MODELS:
+        raise unknown_choice("model", name, MODELS)
+    else:
+        model = MODELS[name]
+    if "backbone" not in model.start:
+        if config.experiment == "places":
+            choices = ", ".join(each for each, its in MODELS.items() if "backbone" in its.start)
+            raise InputError(f"the model {name} takes grey 32×32 frames, not footage. Choose from: {choices}")
+    elif is_plugin(backbone := config.backbone.name):
+        load_plugin("backbone", backbone, section(config, arguments_section(backbone)))
+    elif backbone not in BACKBONES:
+        raise unknown_choice("backbone.name", backbone, BACKBONES)
+    return model

@@ -1,0 +1,60 @@
+"""The features of any footage, for a researcher's own use."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from tcoh.data.footage import find_sources, read_frames
+from tcoh.errors import InputError
+from tcoh.features.cache import encode_all
+from tcoh.features.encoder import make_encoder
+from tcoh.storage import user_path
+
+Name = str | os.PathLike[str]
+
+
+class Embedding(NamedTuple):
+    """A row for each frame, in the order of the paths and then of time.
+
+    Attributes:
+        features: The backbone's.
+        sources: The file that the frame came from.
+        times: Seconds since its video began. An image has NaN.
+    """
+
+    features: Float[np.ndarray, "frame feature"]
+    sources: Shaped[np.ndarray, " frame"]
+    times: Float[np.ndarray, " frame"]
+
+
+def embed(
+    paths: Name | Sequence[Name],
+    backbone: str = "auto",
+    *,
+    size: int | None = None,
+    fps: float | None = None,
+    **arguments: Any,
+) -> Embedding:
+    """Encodes footage as the commands do, through their cache.
+
+    Args:
+        paths: Videos, images and folders of them, or just one.
+        backbone: `auto`, `dinov2-small`, `histograms`, `gradients`, or your own `package.module:name`.
+        size: The side of a frame. The default is the backbone's.
+        fps: The most video frames to take from each second. The default is all.
+        **arguments: Keyword arguments of your own backbone.
+    """
+    names = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not (sources := find_sources([str(user_path(os.fspath(each))) for each in names])):
+        raise InputError("embed needs one or more paths")
+    encoder = make_encoder(backbone, size, arguments=arguments)
+    frames = (frame for source in sources for frame in read_frames(source, size=encoder.size, fps=fps))
+    features, files, times = [], [], []
+    for some, keys in encode_all(frames, lambda frame: frame.pixels, encoder, cache=True):
+        features.append(encoder.without_scene(keys))
+        files += [frame.name for frame in some]
+        times += [frame.seconds for frame in some]
+    return Embedding(np.concatenate(features), np.array(files), np.array(times, float))

@@ -1,0 +1,77 @@
+"""SST-P's kind of classifier as a learner, so that any strategy or peer can be judged on equal terms."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from tcoh.arrays import map_frames, matmul, squared_distances, take_frames
+from tcoh.methods.sst_p.classifier import PENALTY, probabilities
+from tcoh.seam import Learner, Outputs, TakesTargets, Targets
+
+Points = Float[Array, "time feature"]
+
+
+class Regression(NamedTuple):
+    """A weighted kernel ridge regression. A row of weight 0 has no part in it."""
+
+    points: Points
+    desired: Outputs
+    weights: Float[Array, " time"]
+    coefficients: Outputs
+    bandwidth: Float[Array, ""]
+
+
+@jax.jit
+def regress(points: Points, desired: Outputs, weights: Float[Array, " time"]) -> Regression:
+    """The bandwidth is the mean squared distance between the rows that have a weight."""
+    distances, roots = squared_distances(points, points), jnp.sqrt(weights)[:, None]
+    bandwidth = jnp.maximum(distances.mean(where=roots * roots.T > 0), 1e-6)
+    system = roots * jnp.exp(distances / -bandwidth) * roots.T + PENALTY * jnp.eye(len(points))
+    solved = jax.scipy.linalg.solve(system, roots * (desired - 1 / desired.shape[1]), assume_a="pos")
+    return Regression(points, desired, weights, roots * solved, bandwidth)
+
+
+@jax.jit
+def predict(regression: Regression, points: Points) -> Outputs:
+    def of(some: Points) -> Outputs:
+        kernel = jnp.exp(squared_distances(some, regression.points) / -regression.bandwidth)
+        return probabilities(matmul(kernel, regression.coefficients))
+
+    return map_frames(of, points)
+
+
+def kernel_learner(
+    points: ArrayLike,
+    labels: ArrayLike,
+    classes: int,
+    coming: int,
+    *,
+    capacity: int = 6000,
+    weight: float = 0.1,
+) -> tuple[Learner, Regression]:
+    """Keeps the labelled frames and the newest taught ones, and solves afresh at each update.
+
+    Args:
+        points: The labelled frames' features.
+        labels: Their classes.
+        classes: How many there are.
+        coming: The most frames that it will be given, beyond which room would be wasted.
+        capacity: The most taught frames that it keeps.
+        weight: Of a taught frame, where a labelled one has 1.
+    """
+    given, room = jnp.size(labels), min(capacity, coming)
+
+    @TakesTargets
+    def update(state: Regression, points: Points, targets: Targets) -> Regression:
+        desired, weights, _ = targets.arrays()
+        rows = jax.tree.map(
+            lambda *both: jnp.concatenate(both), state[:3], (points, desired, weight * weights)
+        )
+        newest = given + jnp.argsort(rows[2][given:] > 0, stable=True)[-room:]
+        return regress(*take_frames(rows, jnp.append(jnp.arange(given), newest)))
+
+    start = regress(points, jax.nn.one_hot(labels, classes), jnp.ones(given))
+    rows = (jnp.pad(part, [(0, room)] + [(0, 0)] * (part.ndim - 1)) for part in start[:4])
+    return Learner(predict, update), Regression(*rows, start.bandwidth)  # type: ignore[call-arg]

@@ -1,0 +1,80 @@
+"""Peers that guess the classes of a whole stream at once, for a kernel regression to learn.
+
+Each takes the points, their labels (-1 for none) and their files' numbers, and gives each frame's class and
+weight. With `centred`, guesses are made after each unlabelled file has lost its mean, and the labelled frames
+theirs, which is the usual remedy for a shift between domains.
+"""
+
+import numpy as np
+import scipy.sparse
+
+from tcoh.methods.sst_p.algebra import Pairs, Rows, pairwise, ridge_solve
+from tcoh.methods.sst_p.classifier import PENALTY
+from tcoh.methods.sst_p.links import Labels
+
+_ROUNDS = 3
+_SPREADS = 200
+
+
+def balanced_self_training(
+    points: Rows,
+    labels: Labels,
+    files: np.ndarray,
+    *,
+    share: float = 0.5,
+    by_class: bool = True,
+    centred: bool = True,
+    weight: float = 0.1,
+) -> tuple[Labels, np.ndarray]:
+    """Each round takes more of the surest frames, up to `share`: as many for each class, or else overall."""
+    kernel, known, classes = _kernel(points, labels, files, centred), labels >= 0, labels.max() + 1
+    guesses, weights, unknown = labels, known * 1.0, np.flatnonzero(~known)
+    for number in range(1, _ROUNDS + 1):
+        used = weights > 0
+        targets = np.eye(classes)[guesses[used]] - 1 / classes
+        scores = kernel[:, used] @ ridge_solve(kernel[np.ix_(used, used)], PENALTY / weights[used], targets)
+        guesses = np.where(known, labels, scores.argmax(axis=1))
+        second, best = np.sort(scores[unknown], axis=1)[:, -2:].T
+        surest = unknown[np.argsort(second - best)]
+        groups = [surest[guesses[surest] == k] for k in range(classes)] if by_class else [surest]
+        count, weights = int(share * number / _ROUNDS * len(unknown) / len(groups)), known * 1.0
+        weights[np.concatenate([group[:count] for group in groups])] = weight
+    return guesses, weights
+
+
+def label_spreading(
+    points: Rows,
+    labels: Labels,
+    files: np.ndarray,
+    *,
+    neighbours: int = 30,
+    alpha: float = 0.8,
+    time: bool = True,
+    centred: bool = True,
+    weight: float = 0.1,
+) -> tuple[Labels, np.ndarray]:
+    """Zhou and others' spreading over like frames, and steps in time, with the classes' masses made equal."""
+    kernel, known, count = _kernel(points, labels, files, centred), labels >= 0, len(points)
+    neighbours = min(neighbours, count - 1)
+    ends = np.argpartition(-kernel, neighbours, axis=1)[:, : neighbours + 1].ravel()
+    starts = np.repeat(np.arange(count), neighbours + 1)
+    if time:
+        steps = np.flatnonzero(np.diff(files) == 0)
+        starts, ends = np.append(starts, steps), np.append(ends, steps + 1)
+    graph = scipy.sparse.csr_array((kernel[starts, ends], (starts, ends)), (count, count))
+    scale = scipy.sparse.diags_array((graph + graph.T).sum(axis=1) ** -0.5)
+    graph = scale @ (graph + graph.T) @ scale
+    spread = seeds = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
+    for _ in range(_SPREADS):
+        spread = alpha * (graph @ spread) + (1 - alpha) * seeds
+    guesses = (spread / (spread[~known].sum(axis=0) + 1e-30)).argmax(axis=1)
+    return np.where(known, labels, guesses), np.where(known, 1, weight * spread.any(axis=1))
+
+
+def _kernel(points: Rows, labels: Labels, files: np.ndarray, centred: bool) -> Pairs:
+    if centred:
+        domains, points = np.where(labels < 0, files, -1), points.copy()
+        for domain in np.unique(domains):
+            points[domains == domain] -= points[domains == domain].mean(axis=0)
+    distances = pairwise(points)
+    return np.exp(distances / -max(distances.mean(), 1e-6))

@@ -1,0 +1,128 @@
+"""One table for a paper: pools jobs that differ only in seeds, and pairs the runs of two methods."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tcoh.errors import unknown_choice
+from tcoh.report.record import Line
+from tcoh.report.results import Job, cases_of
+from tcoh.report.summary import half_width
+
+NAMES = ["data", "test_set", "workdir", "model", "strategy"]
+FIGURES = ["start", "accuracy", "gain", "held_out", "difference"]
+
+
+@dataclasses.dataclass
+class _Pool:
+    """The lines of one method that differ only in their seeds."""
+
+    job: Job
+    names: tuple[str, str, str]
+    lines: list[Line]
+    runs: list[pd.DataFrame]
+
+    def takes(self, job: Job, line: Line) -> bool:
+        ours, its = self.lines[0].settings, line.settings
+        # A format 1 job lacks the later keys, but a user's own arguments have no default to stand in.
+        keys = {
+            key
+            for key in ours | its
+            if key.startswith(("arguments.", "search.")) or (key in ours and key in its)
+        }
+        return (
+            (_names(line), _data(job)) == (self.names, _data(self.job))
+            and all(ours.get(key) == its.get(key) for key in keys - {"seed"})
+            and all(each.settings["seed"] != its["seed"] for each in self.lines)
+        )
+
+
+def compare(jobs: Sequence[Job], against: str | None = None) -> pd.DataFrame:
+    """A row for each test set and method, with the mean of each of `FIGURES` in percent, and its interval.
+
+    `difference` is the mean, over the runs that both have, of its final accuracy less that of the method
+    `against`. By default that is the first method on the same test set or, with one method, the first case.
+    """
+    pools, rows = _pools(jobs), []
+    repeated = pd.Series([pool.names for pool in pools]).duplicated(keep=False).any()
+    for pool in pools:
+        case, model, strategy = pool.names
+        for test_set, runs in pd.concat(pool.runs).groupby("test_set", sort=False):
+            names = "; ".join(pool.job.results.descriptions), "/".join(filter(None, [case, test_set]))
+            rows.append(
+                dict(zip(NAMES, (*names, pool.job.name * repeated, model, strategy), strict=True))
+                | {
+                    "fingerprints": _data(pool.job),
+                    "base": test_set,
+                    "by_run": runs.set_index(["seed", "run"]),
+                }
+            )
+    table = pd.DataFrame(rows)
+    one_method = len(table.groupby(["workdir", "model", "strategy"])) == 1
+    table["label"] = table.test_set if one_method else table.model + "/" + table.strategy
+    choices = [table.label, table.strategy, table.workdir, table.test_set.str.rpartition("/")[0]][
+        : 4 if one_method else 3
+    ]
+    table["chosen"] = True if against is None else pd.concat(choices, axis=1).eq(against).any(axis=1)
+    if not table.chosen.any():
+        raise unknown_choice("--against", str(against), table.label.unique())
+    panels = table.groupby(["fingerprints", "base" if one_method else "test_set"], sort=False)
+    return pd.DataFrame([_row(row, panel[panel.chosen]) for _, panel in panels for row in panel.itertuples()])
+
+
+def _row(row: Any, references: pd.DataFrame) -> dict[str, Any]:
+    runs, figures = row.by_run, {}
+    values = {"accuracy": runs.accuracy}
+    if "start" in runs:
+        values |= {"start": runs.start, "gain": runs.accuracy - runs.start}
+    if "validation" in runs:
+        values["held_out"] = runs.accuracy[runs.validation == 0]
+    if len(references) and references.index[0] != row.Index:
+        reference = references.iloc[0]
+        values["difference"] = (runs.accuracy - reference.by_run.accuracy).dropna()
+        figures = {
+            "against": f"{reference.workdir}: ".removeprefix(": ") + reference.label,
+            "pairs": len(values["difference"]),
+        }
+    for name, each in values.items():
+        figures |= {name: 100 * each.mean(), f"{name}_interval": 100 * half_width(each)}
+    counts = {"seeds": runs.index.get_level_values("seed").nunique(), "runs": len(runs)}
+    return {name: getattr(row, name) for name in NAMES} | counts | figures
+
+
+def _pools(jobs: Sequence[Job]) -> list[_Pool]:
+    pools: list[_Pool] = []
+    for job in jobs:
+        curves = job.results.curves
+        groups = dict(list(curves.groupby([cases_of(curves), "model", "strategy"])))
+        for line in (each for each in job.record.lines if each.names in groups):
+            if not (pool := next((each for each in pools if each.takes(job, line)), None)):
+                pools.append(pool := _Pool(job, _names(line), [], []))
+            pool.lines.append(line)
+            pool.runs.append(
+                _runs(groups[line.names], job.results.experiment).assign(seed=line.settings["seed"])
+            )
+    return pools
+
+
+def _runs(curves: pd.DataFrame, experiment: str) -> pd.DataFrame:
+    """A row for each test set and run, with its last accuracy and, after tuning, its first."""
+    if experiment == "baseline":  # The folds of one training are no runs of their own.
+        return curves.groupby("run", as_index=False).accuracy.mean().assign(test_set="test")
+    curves = curves.assign(test_set=curves.test_set.str.rpartition("/")[2])
+    first, last = (curves[curves.batch == batch] for batch in (curves.batch.min(), curves.batch.max()))
+    if experiment == "semi_supervised":
+        return last
+    return last.merge(first[["test_set", "run", "accuracy"]].rename(columns={"accuracy": "start"}))
+
+
+def _names(line: Line) -> tuple[str, str, str]:
+    """Without any swept seed."""
+    return re.sub(r"(^| )seed=\d+(?= |$)", "", line.case).strip(), line.model, line.strategy
+
+
+def _data(job: Job) -> tuple[str, ...]:
+    return tuple(each["fingerprint"] for each in job.record.data)

@@ -1,0 +1,70 @@
+"""Writes a comparison as LaTeX, Markdown or CSV."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from tcoh.report.comparison import FIGURES, NAMES
+from tcoh.report.text import latex_safe, markdown_safe, spreadsheet_safe
+
+_HEADERS = {"test_set": "test set", "held_out": "odd turns"}
+_SIGNED = ("gain", "difference")
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Numbers only, each with half the width of its interval in the next column."""
+    figures = [each for name in FIGURES for each in (name, f"{name}_interval")]
+    table = table.reindex(columns=[*NAMES, "seeds", "runs", *figures, "against", "pairs"]).astype(
+        {"pairs": "Int64"}
+    )
+    safe = table.assign(**{name: table[name].map(spreadsheet_safe) for name in (*NAMES, "against")})
+    return safe.to_csv(index=False, float_format="%.3f", lineterminator="\n")
+
+
+def as_markdown(table: pd.DataFrame, notes: Sequence[str]) -> str:
+    """The notes follow the table."""
+    cells = _cells(table, markdown_safe, "{}".format, " ± ")
+    text = tabulate(cells, "keys", tablefmt="github", disable_numparse=True)
+    return "\n\n".join([text, *map(markdown_safe, notes)]) + "\n"
+
+
+def as_latex(table: pd.DataFrame, notes: Sequence[str]) -> str:
+    """A `tabular` that needs no package. The notes are comments before it."""
+    cells = _cells(table, latex_safe, "${}$".format, r" \pm ")
+    aligned = ["left" if name in (_HEADERS.get(each, each) for each in NAMES) else "right" for name in cells]
+    text = tabulate(cells, "keys", tablefmt="latex_raw", disable_numparse=True, colalign=aligned)
+    return "".join(f"% {' '.join(note.split())}\n" for note in notes) + text + "\n"
+
+
+def caption(table: pd.DataFrame, experiment: str) -> str:
+    """Says what the data and the figures are."""
+    score, runs = ("Balanced accuracy", "turns") if experiment == "places" else ("Accuracy", "runs")
+    pooled = f", pooled from up to {table.seeds.max()} seeds," * bool(table.seeds.max() > 1)
+    text = f"{'; '.join(table.data.unique())}. {score} in %: means over {runs}{pooled} with 95 % intervals."
+    if "held_out" in table:
+        text += " Settings were chosen on the even turns."
+    if "against" in table:
+        text += f" Differences are paired, run by run, with {' or '.join(table.against.dropna().unique())}."
+    return text
+
+
+def _cells(
+    table: pd.DataFrame, escape: Callable[[str], str], number: Callable[[str], str], plus_minus: str
+) -> dict[str, list[str]]:
+    def figure(name: str, mean: Any, interval: Any) -> str:
+        if pd.isna(mean):
+            return ""
+        text = f"{round(mean, 1) + 0:{'+' * (name in _SIGNED)}.1f}"
+        return number(text if pd.isna(interval) or name == "start" else f"{text}{plus_minus}{interval:.1f}")
+
+    shown = [name for name in NAMES if name in ("test_set", "model", "strategy") or table[name].nunique() > 1]
+    cells = {name: [escape(each) for each in table[name]] for name in shown} | {
+        "runs": list(map(str, table.runs))
+    }
+    for name in (each for each in FIGURES if each in table and table[each].notna().any()):
+        cells[name] = [
+            figure(name, *pair) for pair in zip(table[name], table[f"{name}_interval"], strict=True)
+        ]
+    return {_HEADERS.get(name, name): column for name, column in cells.items()}

@@ -1,0 +1,123 @@
+"""A workdir's record of its job, and the parts that hold its finished runs."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from tcoh.errors import InputError
+
+FORMAT_VERSION = 2
+RECORD = "record.json"
+
+Tables = dict[str, list[dict[str, Any]]]  # JSON-ready rows for `curves`, and for any other table.
+
+
+class Line(NamedTuple):
+    """The runs of one method in one case.
+
+    Attributes:
+        part: The numbers of its case, method and point of the sweep, as in `0-2-0`.
+        case: Its name, with that of the point.
+        model: As in `curves.csv`.
+        strategy: Likewise.
+        runs: How many there are when the job is done.
+        settings: The config keys that decide its results.
+    """
+
+    part: str
+    case: str
+    model: str
+    strategy: str
+    runs: int
+    settings: dict[str, Any]
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return self.case, self.model, self.strategy
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(map(int, self.part.split("-")))
+
+    def path(self, workdir: Path, run: int) -> Path:
+        """The file of a finished run."""
+        return workdir / "parts" / f"{self.part}-{run}.json"
+
+
+class Record(NamedTuple):
+    """docs/configs.md describes the fields."""
+
+    format: int
+    config: dict[str, Any]
+    data: list[dict[str, Any]]
+    environments: list[dict[str, Any]]
+    lines: list[Line]
+
+    def to_json(self) -> str:
+        return (
+            json.dumps(self._asdict() | {"lines": [line._asdict() for line in self.lines]}, indent=2) + "\n"
+        )
+
+
+def read_record(workdir: Path) -> Record:
+    path = workdir / RECORD
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] > FORMAT_VERSION:
+            raise InputError(f"{path} has format {record['format']}, which needs a newer tcoh")
+        config, described = (
+            record["config"],
+            [(each["description"], each["fingerprint"]) for each in record["data"]],
+        )
+        lines = (
+            [Line(**each) for each in record["lines"]] if record["format"] > 1 else _format_1_lines(config)
+        )
+        if not (
+            described
+            and config.keys()
+            and [(each.numbers[2], range(each.runs), each.settings["seed"]) for each in lines]
+        ):
+            raise TypeError
+        return Record(record["format"], config, record["data"], list(record["environments"]), lines)
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged, or is not the record of a tcoh job") from error
+
+
+def read_part(workdir: Path, line: Line, run: int) -> Tables | None:
+    """A run's rows with its line's names, or None if it has not finished."""
+    if not (path := line.path(workdir, run)).exists():
+        return None
+    names = {"model": line.model, "strategy": line.strategy, "case": line.case}
+    try:
+        part = json.loads(path.read_bytes())
+        float(part["curves"][0]["accuracy"])
+        return {table: [names | row for row in rows] for table, rows in part.items()}
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and that run will start again.") from error
+
+
+def _format_1_lines(config: dict[str, Any]) -> list[Line]:
+    """Format 1 has only the config. Each line gets all its keys as settings."""
+    top = {key: value for key, value in config.items() if key not in ("cases", "sweep")}
+    values, sweep, lines = pd.json_normalize(top).to_dict("records")[0], config.get("sweep", {}), []
+    for case_number, (case, changes) in enumerate(config.get("cases", {"": {}}).items()):
+        settings = values | changes
+        entries, model, runs = (settings.pop(key) for key in ("strategies", "model", "runs"))
+        model = "convnet13" if settings.get("experiment") == "semi_supervised" else model
+        methods = dict.fromkeys(
+            (each.rpartition("/")[0] or model, each.rpartition("/")[2]) for each in entries
+        )
+        settings.pop("chunk", None)
+        for number, method in enumerate(methods):
+            for point_number, chosen in enumerate(itertools.product(*sweep.values())):
+                point = dict(zip(sweep, chosen, strict=True))
+                name = " ".join([case, *(f"{key}={value}" for key, value in point.items())]).strip()
+                lines.append(
+                    Line(f"{case_number}-{number}-{point_number}", name, *method, runs, settings | point)
+                )
+    return lines
