@@ -30,7 +30,9 @@ def as_user(tmp_path):
     """Runs Python in a new process that has none of the tests' settings for JAX, and returns its output."""
 
     def run(*arguments, **variables):
-        environment = USERS_VARIABLES | {"TCOH_CACHE": os.environ["TCOH_CACHE"]} | variables
+        environment = (
+            USERS_VARIABLES | {"TCOH_CACHE": os.environ["TCOH_CACHE"], "PYTHONPATH": "."} | variables
+        )
         done = subprocess.run(
             [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
         )

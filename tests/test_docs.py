@@ -1,19 +1,41 @@
 import inspect
 import operator
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tcoh
-from tcoh.experiments.config.keys import flatten
-from tcoh.experiments.config.settings import SWEEPABLE, defaults
+from tcoh.experiments.config.settings import DEFAULTS, TRACED
 
 ROOT = Path(__file__).parents[1]
+STUDY, FUNCTIONS = (ROOT / "docs/library.md").read_text("utf-8").split("## Tune from Python")
+
+
+@pytest.mark.usefixtures("pretrained")
+def test_the_librarys_study_ends_in_the_table_that_the_page_shows(as_user, tmp_path):
+    own, embedding = re.findall(r"```python\n(.*?)```", STUDY, re.DOTALL)
+    (tmp_path / "mine.py").write_text(own, "utf-8")
+    for line in re.findall(r"^uv run (.*)", STUDY.replace("\\\n", ""), re.MULTILINE):
+        printed = as_user("-m", *shlex.split(line, comments=True)).stdout
+    (shown,) = re.findall(r"```latex\n(.*?)```", STUDY, re.DOTALL)
+
+    def outline(table):
+        return re.sub(r"\$.*?\$| +", "", table)
+
+    def accuracies(table):
+        return [float(row.split("&")[5].strip(" $").split()[0]) for row in table.splitlines() if "$" in row]
+
+    assert outline(printed) == outline(shown)
+    assert accuracies(printed) == pytest.approx(accuracies(shown), abs=6)
+    assert "(600, 768)" in as_user("-c", embedding).stdout
 
 
 def test_library_examples_are_short_and_classify_well():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", FUNCTIONS, re.DOTALL)
     assert len(examples) == 4
     names = {}
     for example, least in zip(examples, (0.8, 0.75, 0.8, 0.95), strict=True):
@@ -35,15 +57,15 @@ def test_every_public_name_is_documented_with_its_real_arguments():
         assert arguments == (real[: len(arguments)] if "..." in listed[1] else real)
 
 
-def test_every_key_that_can_be_swept_is_documented():
+def test_every_key_that_shares_a_program_in_a_sweep_is_documented():
     page = (ROOT / "docs/scale.md").read_text("utf-8")
-    for section, key in (each.split(".") for each in SWEEPABLE):
+    for section, key in (each.split(".") for each in TRACED):
         assert re.search(rf"`{section}`.*`{key}`", page)
 
 
 def test_every_section_of_a_config_is_documented():
     page = (ROOT / "docs/configs.md").read_text("utf-8")
-    for key in flatten(defaults().to_dict()):
+    for key in DEFAULTS:
         assert f"`{key}`" in page or f"`{key.partition('.')[0]}.*`" in page
 
 

@@ -13,13 +13,13 @@ COMMANDS = [
     shlex.split(line, comments=True)
     for line in re.findall(r"^uv run (.*)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
 ]
-EXPERIMENTS = [command for command in COMMANDS if command[:2] == ["tcoh", "run"]]
-VIDEOS = [command for command in COMMANDS if command[0] == "tcoh" and command not in EXPERIMENTS]
-BENCHMARK = ["python", "benchmarks/real_footage.py", "--data_dir=DIR"]
+REAL_FOOTAGE = ["tcoh", "run", "--config=real_footage", "--workdir=runs/real_footage", "--data_dir=DIR"]
+EXPERIMENTS = [command for command in COMMANDS if command[:2] == ["tcoh", "run"] and command != REAL_FOOTAGE]
+VIDEOS = [command for command in COMMANDS if command[0] == "tcoh" and command[1] != "run"]
 
 
 def test_no_command_is_left_out():
-    assert sorted(COMMANDS) == sorted([*EXPERIMENTS, *VIDEOS, BENCHMARK, ["pytest"]])
+    assert sorted(COMMANDS) == sorted([*EXPERIMENTS, *VIDEOS, REAL_FOOTAGE, ["pytest"]])
 
 
 @pytest.mark.usefixtures("pretrained")
@@ -40,9 +40,10 @@ def test_an_experiment_runs(as_user, tmp_path, request, command):
 
 
 @pytest.mark.usefixtures("pretrained")
-def test_sst_p_beats_its_peers_on_real_gestures(as_user, real_data):
-    flags = (f"--data_dir={real_data.resolve()}", "--set=gestures", "--turns=2")
-    table = as_user(ROOT / BENCHMARK[1], *flags).stdout.split("odd turns")[1]
-    scores = {name: float(score) for name, score in re.findall(r"\| (\S.*?) +\| ([\d.]+) +\|", table)}
-    assert len(scores) == 7
-    assert min(scores.pop("SST-P"), scores.pop("every label")) > 93 > max(scores.values())
+def test_sst_p_beats_its_peers_on_real_gestures(as_user, real_data, tmp_path):
+    flags = (f"--data_dir={real_data.resolve()}", "--config.cases=gestures", "--config.runs=1")
+    as_user("-m", *REAL_FOOTAGE[:-1], *flags)
+    curves = pd.read_csv(tmp_path / "runs/real_footage/curves.csv").query("test_set == 'gestures/test'")
+    scores = curves[curves.batch == 2].set_index("strategy").accuracy.to_dict()
+    assert len(scores) == 10
+    assert min(scores.pop("sst_p"), scores.pop("every_label")) > 0.93 > max(scores.values())

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tcoh import Guard, InputError, Learner, tune
+from tcoh import Guard, InputError, Learner, TakesTargets, Targets, tune
 from tcoh.guard import VERDICTS, Health, Probes, judge, measure
 from tcoh.strategies import sst_b, sst_m, supt
 
@@ -40,11 +40,65 @@ def test_labels_reach_only_a_strategy_that_names_them():
 
 
 @pytest.mark.parametrize(
-    ("strategy", "message"), [(supt, "labels"), (sst_m, "familiarity"), (lambda outputs: outputs[0], "shape")]
+    ("strategy", "message"),
+    [
+        (supt, "labels"),
+        (sst_m, "familiarity"),
+        (lambda outputs: outputs[0], "shape"),
+        (lambda outputs: None, "shape None"),
+        (lambda outputs: Targets(outputs, outputs), "weights"),
+    ],
 )
 def test_a_strategy_that_cannot_run_is_explained(strategy, message):
     with pytest.raises(InputError, match=message):
         tune(SUMMING, strategy, jnp.zeros(2), BATCHES)
+
+
+def test_weights_reach_a_learner_that_declares_them_and_scale_the_error_of_any_other():
+    def strategy(outputs):
+        desired = jnp.array([[0, 1.0], [jnp.nan, jnp.nan], [1, 0]])
+        return Targets(desired, jnp.array([0.25, 0, 1]), undecided=jnp.array([False, False, True]))
+
+    plain = tune(
+        SUMMING._replace(update=lambda _, frames, desired: desired - frames),
+        strategy,
+        BATCHES[0],
+        BATCHES[:1],
+    )
+    assert plain.state.tolist() == [[-0.25, 0.25], [0, 0], [0, 0]]
+    assert (plain.log.taught.tolist(), plain.log.undecided) == ([[True, False, True]], pytest.approx(1 / 3))
+    declared = SUMMING._replace(update=TakesTargets(lambda _, __, targets: targets.arrays()[1]))
+    assert tune(declared, strategy, jnp.zeros(3), BATCHES[:1]).state.tolist() == [0.25, 0, 0]
+    assert tune(declared, sst_b, jnp.zeros(3), BATCHES[:1]).state.tolist() == [1, 1, 1]
+
+
+def test_a_strategy_gets_the_encoded_features_and_a_fresh_key_at_each_call():
+    doubling = SUMMING._replace(encode=lambda _, frames: 2 * frames, predict=lambda _, features: 0 * features)
+    assert tune(doubling, lambda outputs, features: features, jnp.zeros(2), BATCHES).state.tolist() == [6, 6]
+
+    def draws(key):
+        shifting = SUMMING._replace(
+            update=lambda seen, _, desired: jnp.append(seen[1:], desired[0, 0]), iterations=2
+        )
+        return tune(
+            shifting,
+            lambda outputs, key: jax.random.uniform(key, outputs.shape),
+            jnp.zeros(4),
+            BATCHES,
+            key=key,
+        ).state
+
+    first, again, other = jax.vmap(draws)(jax.vmap(jax.random.key)(jnp.array([1, 1, 2]))).tolist()
+    assert first == again
+    assert len({*first, *other}) == 8
+
+
+def test_a_strategy_gets_nothing_that_it_has_not_declared():
+    def greedy(outputs, features, key, *more, labels=None, **rest):
+        assert (more, labels, rest) == ((), None, {})
+        return outputs
+
+    assert tune(SUMMING, greedy, jnp.zeros(2), BATCHES, labels=jnp.ones((2, 3), int)).state.tolist() == [3, 3]
 
 
 def test_health_by_hand():

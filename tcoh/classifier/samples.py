@@ -56,11 +56,14 @@ NEW_PLACES = {
 }
 
 
-def write_samples(folder: Path, seed: int = 0, on_file: Callable[[Path], object] = str) -> None:
-    """Five toys. They are labelled in a studio, from one side, and each unlabelled day is somewhere else."""
+def write_samples(folder: Path, on_file: Callable[[Path], object] = str, *, by_place: bool = False) -> None:
+    """Five toys. They are labelled in a studio, from one side, and each unlabelled day is somewhere else.
+
+    `by_place` writes PLACE/CLASS/CLIP instead.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     toys = make_toys(rng)
 
     def write(name: str, frames: Iterator[Pixels]) -> None:
@@ -68,6 +71,12 @@ def write_samples(folder: Path, seed: int = 0, on_file: Callable[[Path], object]
         write_video(folder / name, frames, FPS)
         on_file(folder / name)
 
+    if by_place:
+        for (where, place), (name, toy) in itertools.product(
+            {"studio": STUDIO, **NEW_PLACES}.items(), toys.items()
+        ):
+            write(f"{where}/{name}/clip.mp4", film_turn(toy, place, rng, frames=30))
+        return
     for name, toy in toys.items():
         write(f"labelled/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=10))
         write(f"test/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=360 // _DEGREES_PER_FRAME))

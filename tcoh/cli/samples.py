@@ -1,4 +1,4 @@
-"""tcoh samples FOLDER
+"""tcoh samples FOLDER [--by_place]
 
 Writes rendered videos of five toys: FOLDER/labelled in one place, FOLDER/unlabelled in three others, and
 FOLDER/test in all four.
@@ -13,9 +13,13 @@ from tcoh.storage import user_path
 
 
 def main(arguments: Sequence[str]) -> None:
-    (folder,) = parse(flags.FlagValues(), __doc__, arguments, least=1, most=1)
+    given = flags.FlagValues()
+    flags.DEFINE_bool(
+        "by_place", False, "Write FOLDER/PLACE/CLASS/CLIP, for --config=places.", flag_values=given
+    )
+    (folder,) = parse(given, __doc__, arguments, least=1, most=1)
 
     from tcoh.classifier.samples import write_samples
 
-    write_samples(user_path(folder), on_file=print)
+    write_samples(user_path(folder), on_file=print, by_place=given.by_place)
     print("These videos are synthetic.")

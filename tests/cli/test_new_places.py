@@ -111,7 +111,7 @@ def test_with_no_network_fit_uses_histograms_and_says_so(as_user, toys, tmp_path
     )
     assert "this model uses histograms alone" in done.stderr
     assert "Features: " in done.stdout
-    assert load_model(tmp_path / "m").encoder.backbone == "edges+colours"
+    assert load_model(tmp_path / "m").encoder.backbone.name == "edges+colours"
 
 
 def test_a_model_can_change_to_sst_m_and_only_undo_changes_it_back(tcoh, toys, tmp_path):

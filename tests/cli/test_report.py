@@ -34,7 +34,6 @@ def test_jobs_are_compared_and_left_alone(tcoh, workdir, tmp_path):
     ("name", "spoil", "message"),
     [
         ("record.json", None, "not a workdir"),
-        ("curves.csv", None, "has not finished"),
         ("curves.csv", lambda text: text.replace(",", ";"), "curves.csv cannot be read"),
         ("curves.csv", lambda text: text.replace("0.", "x."), "curves.csv cannot be read"),
         ("curves.csv", lambda text: text + text.splitlines()[1], "a row twice"),
@@ -49,6 +48,18 @@ def test_a_bad_workdir_is_named(tcoh, workdir, name, spoil, message):
     (workdir / name).write_text(spoil((workdir / name).read_text())) if spoil else (workdir / name).unlink()
     result = tcoh("report", workdir)
     assert (result.code, message in result.err) == (2, True)
+
+
+def test_an_unfinished_job_is_reported_with_what_it_lacks(tcoh, workdir):
+    (workdir / "curves.csv").unlink()
+    record = workdir / "record.json"
+    record.write_text(record.read_text().replace('"runs": 1', '"runs": 3'))
+    assert "Missing: 2 of 3 runs of htm/" in tcoh("report", workdir).out
+    result = tcoh("report", workdir, "--format=csv")
+    assert (len(result.out.splitlines()), "2 of 3 runs" in result.err) == (2, True)
+    shutil.rmtree(workdir / "parts")
+    result = tcoh("report", workdir)
+    assert (result.code, "has not finished a run" in result.err) == (2, True)
 
 
 def test_pictures(tcoh, tmp_path):

@@ -56,15 +56,15 @@ def test_train_and_test_folders_are_read_in_natural_order_without_clutter(tmp_pa
     assert stills.train.images.shape == (5, 32, 32, 3) and stills.train.images.dtype == np.uint8
 
 
-def test_a_fifth_of_each_class_is_held_out_by_seed(tmp_path):
+def test_a_fifth_of_each_class_is_held_out_and_always_the_same(tmp_path):
     names = [f"{'bus' if n < 20 else 'train' if n < 30 else 'van'}/{n}.png" for n in range(32)]
     root = write(tmp_path, {name: n for n, name in enumerate(names)})
-    stills, again, other = (image_folders.load_stills(root, seed=seed) for seed in (0, 0, 1))
+    stills, again = (image_folders.load_stills(root) for _ in range(2))
     assert np.bincount(stills.test.labels).tolist() == [4, 2, 1] and "held out" in stills.description
     assert sorted(greys(stills.train.images) + greys(stills.test.images)) == list(range(32))
     for images, labels in (stills.train, stills.test):
         assert labels.tolist() == [(grey >= 20) + (grey >= 30) for grey in greys(images)]
-    assert stills.fingerprint() == again.fingerprint() != other.fingerprint()
+    assert stills.fingerprint() == again.fingerprint()
 
 
 @pytest.mark.parametrize("kind", ["folder", "zip"])

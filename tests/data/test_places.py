@@ -20,7 +20,9 @@ def write_set(folder, form):
     if form == "spaces":
         rows = [f"{path},{('busy', 'free')[row // 5 % 2]}" for row, path in enumerate(paths)]
         (folder / "states.csv").write_text("\n".join(["path,state", *rows]))
-    return places.read_set(folder)
+    found = places.read_folder(folder, "none")
+    files = [str(path) for clip in found.clips for path in clip.paths]
+    return found.laid_out(np.arange(len(files)) // 20, files)
 
 
 @pytest.mark.parametrize("form", ["sessions", "tracks", "spaces"])
@@ -45,8 +47,10 @@ def test_sessions_label_one_place_stream_five_and_leave_one_unseen(tmp_path):
     footage = write_set(tmp_path, "sessions")
     labelled, videos, test, unseen = places.split(footage, turn=2)
 
+    files = sorted(tmp_path.glob("*/[abc]/*/*.jpg"))
+
     def found(rows):
-        paths = [footage.paths[row].relative_to(tmp_path) for row in rows]
+        paths = [files[row].relative_to(tmp_path) for row in rows]
         return "".join(sorted({path.parts[0] for path in paths})), {int(path.stem) for path in paths}
 
     assert found(np.concatenate(labelled)) == ("2", set(range(20)))
@@ -55,14 +59,54 @@ def test_sessions_label_one_place_stream_five_and_leave_one_unseen(tmp_path):
     assert found(unseen) == ("1", set(range(20)))
 
 
-def test_an_archive_is_read_like_its_folder_and_a_wrong_form_is_named(tmp_path):
-    footage = write_set(tmp_path / "loose", "tracks")
-    (tmp_path / "footage").mkdir()
-    with tarfile.open(tmp_path / "footage/signs.tar.xz", "w:xz") as tar:
+def test_an_archive_is_read_like_its_folder(tmp_path):
+    write_set(tmp_path / "loose", "tracks")
+    with tarfile.open(tmp_path / "signs.tar.xz", "w:xz") as tar:
         tar.add(tmp_path / "loose", "signs")
-    with places.unpacked(tmp_path, "signs") as folder:
-        np.testing.assert_array_equal(places.read_set(folder).labels, footage.labels)
-    with pytest.raises(InputError, match="expected PLACE/CLASS/CLIP"):
-        places.read_set(tmp_path / "loose/all")
-    with pytest.raises(InputError, match=r"cutlery\.tar\.xz"), places.unpacked(tmp_path, "cutlery"):
-        pass
+    packed, loose = (places.read_folder(tmp_path / name) for name in ("signs", "loose"))
+    assert packed.fingerprint() == loose.fingerprint()
+    (tmp_path / "loose/all/a/0/00000.jpg").write_bytes(b"changed")
+    assert packed.fingerprint() != loose.fingerprint()
+
+
+def touch(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def test_only_a_place_with_every_class_is_labelled(tmp_path):
+    touch(tmp_path, "x/a/1.mp4 y/a/1.MOV y/b/t/1.png z/a/1.mp4 z/b/1.mp4 z/b/.DS_Store z/notes.txt")
+    found = places.read_folder(tmp_path)
+    assert (found.turns, len(found.clips)) == (2, 5)
+    footage = found.laid_out(
+        np.arange(50) // 10, [str(clip.paths[0]) for clip in found.clips for _ in range(10)]
+    )
+    assert [np.concatenate(places.split(footage, turn).labelled).min() for turn in (0, 1)] == [10, 30]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("", "no videos or images"),
+        ("a/1.mp4 b/1.mp4", r"a.1\.mp4 is a video at the wrong depth"),
+        ("a/t/1.jpg b/t/1.jpg", "a.t is a folder of frames at the wrong depth"),
+        ("all/x/a/1.mp4 all/x/b/1.mp4", "wrong depth"),
+        ("x/a/1.mp4 y/a/1.mp4", "two or more classes"),
+        ("x/a/1.mp4 x/b/1.mp4", "two or more places"),
+        ("x/a/1.mp4 y/b/1.mp4", "no place shows every class"),
+    ],
+)
+def test_a_wrong_form_is_named_beside_the_right_one(tmp_path, names, message):
+    with pytest.raises(InputError, match=f"(?s){message}.*PLACE/CLASS/CLIP.*kitchen/fork/1.mp4"):
+        places.read_folder(touch(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("path;state", "no state for"), ("file,state\na,b", "path,state")]
+)
+def test_bad_states_are_named(tmp_path, text, message):
+    (touch(tmp_path, "A/1/0.jpg B/1/0.jpg") / "states.csv").write_text(text)
+    with pytest.raises(InputError, match=f"states.csv.*{message}"):
+        places.read_folder(tmp_path)

@@ -59,4 +59,3 @@ def test_stills_are_distinct_balanced_and_learnable():
     assert len(np.unique(np.vstack([keys, queries]), axis=0)) == 400
     nearest = ((keys**2).sum(1) - 2 * queries @ keys.T).argmin(1)
     assert (stills.train.labels[nearest] == stills.test.labels).mean() > 0.6
-    assert toys.load_stills(seed=1).fingerprint() != stills.fingerprint()

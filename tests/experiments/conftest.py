@@ -1,7 +1,32 @@
 import jax
 import pytest
 
+from tcoh.classifier.samples import write_samples
 from tcoh.data import toys
+from tcoh.experiments.config.keys import flatten
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.jobs.plan import saved_config
+
+
+@pytest.fixture(scope="session")
+def applicable():
+    """Leaves out the overrides that a job would refuse, so that one set can shorten any config."""
+
+    def only(name, overrides):
+        saved = saved_config(load_experiment(name, overrides))
+        return {
+            key: value
+            for key, value in overrides.items()
+            if key in flatten(saved) or key.startswith(("cases", "sweep"))
+        }
+
+    return only
+
+
+@pytest.fixture(scope="session")
+def toy_places(tmp_path_factory):
+    write_samples(folder := tmp_path_factory.mktemp("toys"), by_place=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

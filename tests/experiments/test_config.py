@@ -4,16 +4,17 @@ import yaml
 from tcoh import InputError
 from tcoh.experiments.config.reading import load_experiment, parse_experiment, shipped_configs
 from tcoh.experiments.jobs.kinds import find_methods
+from tcoh.experiments.jobs.plan import check_keys, plan, saved_config
 
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_are_valid_and_survive_saving(name):
     experiment = load_experiment(name)
     assert all(find_methods(config) for config in experiment.resolved().values())
-    assert (
-        parse_experiment(yaml.safe_load(yaml.safe_dump(experiment.to_dict()))).to_dict()
-        == experiment.to_dict()
-    )
+    saved = parse_experiment(yaml.safe_load(yaml.safe_dump(saved_config(experiment))))
+    check_keys(experiment)
+    check_keys(saved)
+    assert plan(saved) == plan(experiment)
     assert f"--config={name} " in shipped_configs()[name].read_text("utf-8")
 
 
@@ -54,6 +55,14 @@ def test_an_override_holds_in_every_case_and_cases_can_be_picked():
         ({"hsr.tuned": "pcg9"}, "pcg3"),
         ({"guard.scope": "some"}, "sst_m, all, none"),
         ({"cases": "one"}, "unknown case"),
+        ({"strategies": "sst_p"}, "kernel/sst_p"),
+        ({"model": "memory", "backbone.name": "dino"}, "dinov2-small"),
+        ({"experiment": "places", "model": "htm"}, "Choose from: memory, head, kernel"),
+        ({"strategies": "no_module:f"}, "PYTHONPATH"),
+        ({"strategies": "tcoh.strategies:sst_s", "arguments.sst_s.stai": "0.5"}, "Did you mean 'stay'"),
+        ({"strategies": "tcoh.strategies.smoothing:fixed_lag"}, "arguments.fixed_lag.lag"),
+        ({"arguments.width": "3"}, "arguments.FUNCTION.ARGUMENT"),
+        ({"model": "tcoh:Learner", "arguments.Learner.predict": "1"}, "unknown argument"),
     ],
 )
 def test_mistakes_get_the_valid_choices(overrides, message):
@@ -79,6 +88,52 @@ def test_a_bad_file_is_named(tmp_path, text):
     (path := tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=r"mine\.yaml"):
         load_experiment(str(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value", "others"),
+    [
+        ("demo", "memory.capacity", 500, {}),
+        ("demo", "training.labels", 100, {}),
+        ("demo", "data.mindists", 2, {}),
+        ("demo", "data.folder", "here", {}),
+        ("demo", "backbone.name", "auto", {}),
+        ("demo", "guard.drift", 0.5, {}),
+        ("demo", "strategy.lag", 2, {}),
+        ("demo", "search.hsr.step", "0.1,0.2", {}),
+        ("demo", "arguments.f.x", "1", {}),
+        ("demo", "supervised_boost", 2, {"strategies": "sst_a"}),
+        ("demo", "model", "cnn", {"strategies": "htm/sst_a"}),
+        ("peers", "backprop.learning_rate", 0.1, {}),
+        ("peers", "mean_teacher.dropout", 0.1, {}),
+        ("places", "data.name", "coil", {}),
+        ("places", "stream.skew", 1, {}),
+        ("madnn_svhn", "model", "lenet7", {}),
+        ("madnn_svhn", "consistency.pi_model", 1, {}),
+        ("norb_binocular", "hsr.step", 0.1, {}),
+    ],
+)
+def test_a_key_that_does_not_apply_is_refused(name, key, value, others):
+    with pytest.raises(InputError, match=f"^{key} does not apply"):
+        check_keys(load_experiment(name, {key: value} | others))
+
+
+def test_a_files_key_must_apply_to_the_file_or_to_what_flags_make_of_it(tmp_path):
+    check_keys(load_experiment("peers", {"strategies": "cnn/t3a"}))
+    check_keys(load_experiment("norb_htm", {"data.name": "toys"}))
+    (path := tmp_path / "mine.yaml").write_text("cases: {small: {memory.capacity: 500}}")
+    check_keys(load_experiment(str(path), {"model": "memory"}))
+    with pytest.raises(InputError, match=r"memory\.capacity in the case small does not apply"):
+        check_keys(load_experiment(str(path)))
+
+
+def test_a_sweep_takes_any_key_and_each_value_in_its_type():
+    swept = {"sweep.seed": "0,1", "sweep.hsr.step": "0.1,0.2", "sweep.arguments.sst_s.stay": "0.5,1"}
+    experiment = load_experiment("demo", swept | {"strategies": "tcoh.strategies:sst_s"})
+    assert (len(experiment.resolved()), len(experiment.points())) == (4, 2)
+    last = plan(experiment)[-1]
+    assert last.case == "arguments.sst_s.stay=1 seed=1 hsr.step=0.2"
+    assert [last.settings[key] for key in ("arguments.sst_s.stay", "seed", "hsr.step")] == [1, 1, 0.2]
 
 
 def test_cases_keep_their_names_and_cannot_all_be_dropped(tmp_path):

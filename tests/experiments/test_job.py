@@ -21,6 +21,8 @@ from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.incremental.hard_streams import Scenario, StreamSettings
 from tcoh.experiments.incremental.protocol import Incremental
 from tcoh.experiments.jobs import job
+from tcoh.experiments.jobs.kinds import find_methods
+from tcoh.experiments.jobs.plan import plan
 from tcoh.experiments.protocol import Run
 from tcoh.plugins import needs
 from tcoh.strategies.registry import STRATEGIES
@@ -41,6 +43,7 @@ SMALL = {
     "cnn_training.steps": 30,
     "mean_teacher.passes": 1,
     "ma_dnn.passes": 1,
+    "head_training.steps": 30,
 }
 
 
@@ -49,12 +52,18 @@ def small_data(monkeypatch, small_toys):
     monkeypatch.setattr(datasets, "load_benchmark", lambda *_, **__: small_toys)
 
 
-def run(workdir, progress=lambda *_: None, **overrides):
-    return job.run_job(load_experiment("demo", SMALL | overrides), workdir, None, progress)
+@pytest.fixture(scope="module")
+def run(applicable):
+    def run(workdir, progress=lambda *_: None, **overrides):
+        return job.run_job(
+            load_experiment("demo", applicable("demo", SMALL | overrides)), workdir, None, progress
+        )
+
+    return run
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, small_toys):
+def finished(tmp_path_factory, small_toys, run):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets, "load_benchmark", lambda *_, **__: small_toys)
         run(workdir := tmp_path_factory.mktemp("finished"))
@@ -73,12 +82,11 @@ def test_a_workdir_holds_curves_logs_and_its_record(finished, small_toys):
     assert {"versions", "device"} <= set(record["environments"][0])
     assert "synthetic" in (finished / "summary.md").read_text("utf-8")
     assert (finished / "curves.png").read_bytes().startswith(b"\x89PNG")
-    assert (
-        load_experiment(str(finished / "config.yaml")).to_dict() == load_experiment("demo", SMALL).to_dict()
-    )
+    assert plan(load_experiment(str(finished / "config.yaml"))) == plan(load_experiment("demo", SMALL))
+    assert "memory" not in (finished / "config.yaml").read_text()
 
 
-def test_an_interrupted_job_resumes_to_the_same_results(finished, tmp_path):
+def test_an_interrupted_job_resumes_to_the_same_results(run, finished, tmp_path):
     def interrupt(activity, done, total):
         if done == 3:
             raise KeyboardInterrupt
@@ -92,14 +100,14 @@ def test_an_interrupted_job_resumes_to_the_same_results(finished, tmp_path):
         assert (tmp_path / name).read_bytes() == (finished / name).read_bytes()
 
 
-def test_runs_under_one_vmap_equal_runs_one_by_one(finished, tmp_path):
+def test_runs_under_one_vmap_equal_runs_one_by_one(run, finished, tmp_path):
     run(tmp_path, chunk=2)
     pd.testing.assert_frame_equal(
         *(pd.read_csv(each / "curves.csv") for each in (tmp_path, finished)), atol=0.011
     )
 
 
-def test_sigterm_stops_a_job_in_a_bucket_which_resumes_with_another_chunk(finished, monkeypatch, capsys):
+def test_sigterm_stops_a_job_in_a_bucket_which_resumes_with_another_chunk(run, finished, monkeypatch, capsys):
     class Bucket(MemoryFileSystem):
         _strip_protocol = classmethod(lambda _, path: "/" + path.removeprefix("gs://").strip("/"))
 
@@ -119,7 +127,7 @@ def test_sigterm_stops_a_job_in_a_bucket_which_resumes_with_another_chunk(finish
     assert "Plot: gs://lab/job/curves.png" in capsys.readouterr().out
 
 
-def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(tmp_path, monkeypatch):
+def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(run, tmp_path, monkeypatch):
     sizes, room = [], 3
 
     def within_room(self, method, runs, part):
@@ -149,7 +157,7 @@ def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(tmp_path, mo
         ("memory/sst_m", {"strategy.familiar": (0.5, 0.99)}),
     ],
 )
-def test_a_sweep_equals_a_job_with_the_same_values(tmp_path, strategy, sweep):
+def test_a_sweep_equals_a_job_with_the_same_values(run, tmp_path, strategy, sweep):
     run(tmp_path / "sweep", strategies=strategy, chunk=8, **{f"sweep.{k}": v for k, v in sweep.items()})
     last = {key: values[-1] for key, values in sweep.items()}
     run(tmp_path / "last", strategies=strategy, **last)
@@ -171,7 +179,7 @@ def test_nothing_is_compiled_from_batch_to_batch_or_from_run_to_run(small_toys, 
     for batches in (1, 1, 4):  # The first pass fills the caches of small operations.
         changes = {"strategies": strategy, "stream.unlabelled_batches": batches}
         config = load_experiment("demo", SMALL | changes).config
-        protocol, (method,) = Incremental(config, small_toys), job.find_methods(config)
+        protocol, (method,) = Incremental(config, small_toys), find_methods(config)
         compilations.clear()
         protocol.run(method, [Run(0, {"strategy.stay": 0.9})])
         counts.append(len(compilations))
@@ -180,7 +188,7 @@ def test_nothing_is_compiled_from_batch_to_batch_or_from_run_to_run(small_toys, 
     assert counts[1] == counts[2] > 0
 
 
-def test_a_workdir_of_something_else_is_refused_untouched(finished, tmp_path, monkeypatch, small_toys):
+def test_a_workdir_of_something_else_is_refused_untouched(run, finished, tmp_path, monkeypatch, small_toys):
     before = (finished / "curves.csv").read_bytes()
     with pytest.raises(InputError, match="seed was 0, not 1"):
         run(finished, seed=1)
@@ -197,20 +205,74 @@ def test_a_workdir_of_something_else_is_refused_untouched(finished, tmp_path, mo
 
 
 @pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ('{"format": 99}', "newer tcoh")])
-def test_a_bad_record_is_named(tmp_path, text, message):
+def test_a_bad_record_is_named(run, tmp_path, text, message):
     (tmp_path / "record.json").write_text(text)
     with pytest.raises(InputError, match=f"record.json.*{message}"):
         run(tmp_path)
 
 
-def test_a_format_1_workdir_gives_its_results_again(tmp_path, monkeypatch, small_toys):
-    sample = Path(__file__).parents[1] / "samples/workdir_1"
-    workdir = shutil.copytree(sample, tmp_path / "copy", ignore=shutil.ignore_patterns("*.csv"))
+@pytest.fixture
+def released(tmp_path, monkeypatch, small_toys, request):
+    """A copy of a sample workdir, whose data the small toys pass for."""
+    sample = Path(__file__).parents[1] / f"samples/workdir_{request.param}"
     fingerprint = json.loads((sample / "record.json").read_text())["data"][0]["fingerprint"]
     monkeypatch.setattr(type(small_toys), "fingerprint", lambda _: fingerprint)
+    return sample, shutil.copytree(sample, tmp_path / "copy")
+
+
+@pytest.mark.parametrize("released", [1, 2], indirect=True)
+def test_a_released_workdir_gives_its_results_again_and_takes_another_strategy(released):
+    (sample, workdir), names = released, ("curves.csv", "measures.csv", "batches.csv")
+    for name in names:
+        (workdir / name).unlink()
     job.run_job(load_experiment(str(sample / "config.yaml")), workdir, None, lambda *_: None)
-    for name in ("curves.csv", "measures.csv", "batches.csv"):
+    for name in names:
         assert (workdir / name).read_text() == (sample / name).read_text()
+    more = {"strategies": "kernel/sst_s", "strategy.stay": 0.9}
+    job.run_job(load_experiment(str(sample / "config.yaml"), more), workdir, None, lambda *_: None)
+    assert (workdir / "curves.csv").read_text().startswith((sample / "curves.csv").read_text())
+    assert "kernel,sst_s" in (workdir / "curves.csv").read_text()
+    with pytest.raises(InputError, match=r"backbone\.name was gradients, not histograms"):
+        job.run_job(
+            load_experiment(str(workdir / "config.yaml"), {"backbone.name": "histograms"}),
+            workdir,
+            None,
+            print,
+        )
+
+
+def test_a_finished_workdir_runs_only_what_is_added(run, finished, tmp_path):
+    workdir, activities = shutil.copytree(finished, tmp_path / "copy"), []
+
+    def ran(**overrides):
+        activities.clear()
+        run(workdir, lambda activity, *_: activities.append(activity), **overrides)
+        return activities[1:-1]
+
+    assert ran(strategies="sst_s,sst_a", **{"strategy.stay": 0.9}) == ["htm/sst_s"] * 2
+    assert (workdir / "curves.csv").read_text().startswith((finished / "curves.csv").read_text())
+    assert ran(strategies="supt", runs=3) == ["htm/supt"]
+    curves = pd.read_csv(workdir / "curves.csv")
+    assert curves.groupby("strategy").run.nunique().to_dict() == {"supt": 3, "sst_a": 2, "sst_s": 2}
+    saved = load_experiment(str(workdir / "config.yaml")).config
+    assert (saved.strategies, saved.strategy.stay) == (("supt", "sst_a", "sst_s"), 0.9)
+    with pytest.raises(InputError, match=r"hsr\.step was 0\.008, not 0\.1"):
+        ran(strategies="sst_b", **{"hsr.step": 0.1})
+    with pytest.raises(InputError, match="returned shape"):
+        ran(strategies="jax.numpy:sum")
+    assert "Missing" not in run(workdir)
+    shutil.rmtree(workdir / "parts")
+    with pytest.raises(InputError, match="has lost its parts"):
+        ran(strategies="sst_b")
+
+
+def test_a_sweep_over_seeds_equals_a_job_for_each(run, finished, tmp_path):
+    run(tmp_path, strategies="sst_a", **{"sweep.seed": "1,0"})
+    swept, alone = (
+        pd.read_csv(each / "curves.csv").query("strategy == 'sst_a'") for each in (tmp_path, finished)
+    )
+    by_seed = swept.groupby("test_set").accuracy.agg(list)
+    assert by_seed["seed=0/mindist1"] == list(alone.accuracy) != by_seed["seed=1/mindist1"]
 
 
 def test_scrambled_labels_change_no_label_free_result(small_toys):
@@ -224,6 +286,10 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
         "cnn/mean_teacher",
         "cnn/t3a",
         "cnn/ma_dnn",
+        "head/mean_teacher",
+        "kernel/lame",
+        "kernel/sst_p",
+        "kernel/label_spreading",
     ]
     config = load_experiment("demo", SMALL | {"strategies": ["supt", *label_free, *others]}).config
     scenario = Scenario(small_toys, StreamSettings(), config.seed)
@@ -232,26 +298,26 @@ def test_scrambled_labels_change_no_label_free_result(small_toys):
     scrambled = dataclasses.replace(small_toys, train=small_toys.train._replace(labels=labels))
     flows = [scenario.flows, Scenario(scrambled, StreamSettings(), config.seed).flows]
     protocol = Incremental(config, small_toys)
-    for method in job.find_methods(config):
+    for method in find_methods(config):
         results = []
         for protocol.scenario.flows in flows:
             results.append(protocol.run(method, [Run(0)]))
         assert (results[0] == results[1]) == (method.name != "supt"), method
 
 
-def test_a_job_refused_before_any_result_leaves_its_workdir_free(tmp_path):
+def test_a_job_refused_before_any_result_leaves_its_workdir_free(run, tmp_path):
     with pytest.raises(InputError, match="groups"):
         run(tmp_path, **{"htm.level2_groups": 300})
     assert [each.name for each in tmp_path.iterdir() if each.name != ".lock"] == []
 
 
-def test_the_summary_names_a_run_that_diverged(tmp_path):
+def test_the_summary_names_a_run_that_diverged(run, tmp_path):
     summary = run(tmp_path, strategies="lenet7/supt", runs=1, **{"lenet_tuning.learning_rate": 1e30})
     assert "lenet7/supt diverged in 1 of its runs" in summary
 
 
 @pytest.mark.parametrize("text", ["null", '{"curves": []}'])
-def test_a_part_with_no_result_is_named(finished, tmp_path, text):
+def test_a_part_with_no_result_is_named(run, finished, tmp_path, text):
     workdir = shutil.copytree(finished, tmp_path / "copy")
     (workdir / "parts/0-0-0-0.json").write_text(text)
     with pytest.raises(InputError, match=r"0-0-0-0\.json is damaged"):

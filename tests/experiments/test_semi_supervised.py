@@ -1,9 +1,11 @@
 import dataclasses
 import gzip
 import os
+import shutil
 import signal
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,6 @@ from tcoh.cli.main import main
 from tcoh.data import toys
 from tcoh.data.stills import Labelled, Stills
 from tcoh.errors import Stopped
-from tcoh.experiments import datasets
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.jobs.job import run_job
 from tcoh.experiments.jobs.kinds import find_methods
@@ -35,7 +36,8 @@ TINY = {
     "training.epochs": 0.1,
     "training.evaluations": 2,
 }
-SAMPLE = Path(__file__).parents[1] / "samples/checkpoint_1.msgpack.gz"
+SAMPLES = Path(__file__).parents[1] / "samples"
+LATEST = "checkpoints/0-ma_dnn-run0/latest.json"  # It has the checksum of the state.
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def stills():
 
 @pytest.fixture(autouse=True)
 def rendered_once(monkeypatch, stills):
-    monkeypatch.setattr(datasets.toys, "load_stills", lambda: stills)
+    monkeypatch.setattr(toys, "load_stills", lambda: stills)
 
 
 def run(workdir, progress=lambda *_: None, **overrides):
@@ -63,7 +65,7 @@ def test_a_resumed_training_is_exact_and_logs_each_term(tmp_path):
         run(resumed, interrupt)
     run(resumed, lambda activity, *_: steps.append(activity))
     assert sum("step" in each for each in steps) == 1
-    for name in ("curves.csv", "memory.csv", "checkpoints/0-ma_dnn-run0.msgpack"):
+    for name in ("curves.csv", "memory.csv", LATEST):
         assert (whole / name).read_bytes() == (resumed / name).read_bytes()
     curves = pd.read_csv(whole / "curves.csv")
     assert (list(curves.strategy), list(curves.batch)) == (["ma_dnn"] * 2, [1, 2])
@@ -92,8 +94,7 @@ def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
     states, protocol.split = [], lambda _: split
     for number, protocol._stills in enumerate((stills, other)):
         protocol.run(method, [Run(0)], Part(path := tmp_path / f"{number}", tmp_path / "logs"))
-        content = serialization.msgpack_restore(serialization.msgpack_restore(path.read_bytes())["content"])
-        states.append(serialization.msgpack_serialize(content["state"]))
+        states.append(serialization.msgpack_serialize(checkpoints.read(path)["state"]))
     assert states[0] == states[1]
 
 
@@ -119,9 +120,7 @@ def test_the_published_configs_take_real_steps(tmp_path, name, classes, labels, 
     part = Part(tmp_path / "checkpoint", tmp_path / "logs")
     (tables,) = SemiSupervised(config, stills).run(find_methods(config)[0], [Run(1)], part)
     assert tables["curves"][0]["step"] == 3
-    state = serialization.msgpack_restore(
-        serialization.msgpack_restore(part.checkpoint.read_bytes())["content"]
-    )["state"]
+    state = checkpoints.read(part.checkpoint)["state"]
     assert 1 < state["carried"]["keys"].any(axis=1).sum() <= 6  # The classes that the three steps saw.
 
 
@@ -137,8 +136,7 @@ def test_sigterm_saves_at_once_and_no_step_compiles(tmp_path, compilations):
     run(tmp_path / "resumed", lambda activity, *_: steps.append((activity, len(compilations))), **longer)
     assert [activity.split()[2] for activity, _ in steps[2:-1]] == ["40", "60", "70"]
     assert len({count for _, count in steps[2:-1]}) == 1
-    name = "checkpoints/0-ma_dnn-run0.msgpack"
-    assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "resumed" / name).read_bytes()
+    assert (tmp_path / "whole" / LATEST).read_bytes() == (tmp_path / "resumed" / LATEST).read_bytes()
 
 
 def test_each_pass_deals_every_row_once():
@@ -147,29 +145,83 @@ def test_each_pass_deals_every_row_once():
     assert len({tuple(each) for each in dealt}) == 3
 
 
-def test_a_format_1_checkpoint_resumes(tmp_path):
-    with pytest.raises(ZeroDivisionError):
-        run(tmp_path, lambda activity, *_: activity == "loading data" or 1 / 0)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_checkpoint_resumes(tmp_path, version):
     (tmp_path / "checkpoints").mkdir()
-    (tmp_path / "checkpoints/0-ma_dnn-run0.msgpack").write_bytes(gzip.decompress(SAMPLE.read_bytes()))
-    run(tmp_path, lambda activity, *_: "step" in activity and pytest.fail("it trained again"))
-    assert list(pd.read_csv(tmp_path / "measures.csv").step) == [4, 7]
+    if version == 1:
+        packed = (SAMPLES / "checkpoint_1.msgpack.gz").read_bytes()
+        (tmp_path / "checkpoints/0-ma_dnn-run0.msgpack").write_bytes(gzip.decompress(packed))
+    else:
+        shutil.unpack_archive(SAMPLES / "checkpoint_2.zip", tmp_path / "checkpoints")
+    config = load_experiment("madnn_norb_small", TINY).config
+    part = Part(
+        tmp_path / "checkpoints/0-ma_dnn-run0", tmp_path / "logs", lambda _: pytest.fail("it trained again")
+    )
+    (tables,) = SemiSupervised(config, toys.load_stills()).run(find_methods(config)[0], [Run(0)], part)
+    assert [row["step"] for row in tables["curves"]] == [4, 7]
+
+
+def rewrite(path, change):
+    path.write_bytes(change(path.read_bytes()))
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda content: content[:-9], "damaged"),
-        (lambda content: content[:30] + content[30:].replace(b"curves", b"carves"), "damaged"),
-        (lambda _: b"", "damaged"),
-        (lambda _: serialization.msgpack_serialize({"format": 2}), "newer tcoh"),
+        (lambda folder: rewrite(folder / "latest.json", lambda content: content[:-9]), "damaged"),
+        (
+            lambda folder: rewrite(
+                folder / "latest.json", lambda content: content.replace(b'32": ', b'32": 1')
+            ),
+            "damaged",
+        ),
+        (lambda folder: shutil.rmtree(folder / "7"), "damaged"),
+        (lambda folder: [each.write_bytes(b"x") for each in folder.glob("7/**/d/*")], "damaged"),
+        (lambda folder: (folder / "latest.json").write_text('{"format": 3}'), "newer tcoh"),
     ],
 )
 def test_a_bad_checkpoint_is_named(tmp_path, spoil, message):
-    checkpoints.save(path := tmp_path / "mine", {"weights": np.ones(3)}, {"curves": []})
-    path.write_bytes(spoil(path.read_bytes()))
+    checkpoints.save(folder := tmp_path / "mine", 7, {"weights": np.ones(3)}, {"curves": []})
+    spoil(folder)
     with pytest.raises(InputError, match=f"mine.*{message}"):
-        checkpoints.restore(path, {"weights": np.zeros(3)})
+        checkpoints.restore(folder, {"weights": np.zeros(3)})
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda content: content[:-9], lambda content: content.replace(b"curves", b"carves"), lambda _: b""],
+)
+def test_a_bad_format_1_checkpoint_is_named(tmp_path, spoil):
+    (tmp_path / "mine.msgpack").write_bytes(
+        spoil(gzip.decompress((SAMPLES / "checkpoint_1.msgpack.gz").read_bytes()))
+    )
+    with pytest.raises(InputError, match=r"mine\.msgpack is damaged"):
+        checkpoints.read(tmp_path / "mine")
+
+
+def test_a_save_that_is_cut_short_leaves_the_checkpoint_before_it(tmp_path, monkeypatch):
+    checkpoints.save(tmp_path, 1, {"weights": np.ones(3)}, {})
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(checkpoints, "write_atomically", lambda *_: 1 / 0)
+        checkpoints.save(tmp_path, 2, {"weights": np.full(3, 2.0)}, {})
+    assert checkpoints.read(tmp_path)["state"]["weights"].tolist() == [1, 1, 1]
+    checkpoints.save(tmp_path, 2, {"weights": np.full(3, 3.0)}, {})
+    assert checkpoints.read(tmp_path)["state"]["weights"].tolist() == [3, 3, 3]
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["2", "latest.json"]
+
+
+def test_a_training_in_a_bucket_resumes_and_keeps_one_step(tmp_path):
+    def interrupt(activity, *_):
+        if "step 7 of 7" in activity:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run("memory://training", interrupt)
+    steps = []
+    run("memory://training", lambda activity, *_: steps.append(activity))
+    assert sum("step" in each for each in steps) == 1
+    kept = fsspec.filesystem("memory").find("/training/checkpoints")
+    assert {each.split("/")[4] for each in kept} == {"7", "latest.json"}
 
 
 @pytest.mark.parametrize(
@@ -180,7 +232,7 @@ def test_a_bad_checkpoint_is_named(tmp_path, spoil, message):
         ({"training.labels": 0}, "no image is unlabelled"),
         ({"strategies": "madnn"}, "Did you mean 'ma_dnn'"),
         ({"data.name": "folder"}, "needs --data_dir"),
-        ({"data.unlabelled": "somewhere"}, "data.name=folder"),
+        ({"data.unlabelled": "somewhere"}, "data.unlabelled does not apply"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_no_workdir(tmp_path, overrides, message):

@@ -35,9 +35,14 @@ SHORT = {
 
 
 @pytest.mark.parametrize("name", shipped_configs())
-def test_the_first_strategy_of_the_first_case_runs_to_its_end(as_user, tmp_path, name):
+def test_the_first_strategy_of_the_first_case_runs_to_its_end(
+    as_user, tmp_path, applicable, toy_places, name
+):
     case, config = next(iter(load_experiment(name).resolved().items()))
     changes = SHORT | {"strategies": config.strategies[0]} | ({"cases": case} if case else {})
+    if config.experiment == "places":
+        changes |= {"data.folder": str(toy_places), "backbone.name": "histograms"}
+    changes = applicable(name, changes)
     flags = [f"--config.{key}={value}" for key, value in changes.items()]
     as_user(
         *("-m", "tcoh", "run", f"--config={name}", "--workdir=job", *flags),

@@ -1,6 +1,7 @@
 import numpy as np
 
 from tcoh.features import cache
+from tcoh.features.backbones import BACKBONES
 from tcoh.features.encoder import Encoder
 
 
@@ -9,7 +10,7 @@ class CountingEncoder:
 
     def __init__(self, weight=2.0):
         self.weights, self.encoded = {"weight": np.float32(weight)}, []
-        self.digest = Encoder("dinov2", 56, self.weights).digest
+        self.digest = Encoder(BACKBONES["dinov2-small"], 56, self.weights).digest
 
     def __call__(self, frames, chunk):
         self.encoded += [int(frame[0]) for frame in frames]

@@ -5,6 +5,7 @@ import optax
 import pytest
 from scipy.special import softmax
 
+from tcoh import Targets
 from tcoh.methods.backprop import backprop
 
 RNG = np.random.default_rng(0)
@@ -33,6 +34,20 @@ def test_an_update_is_softmax_regression_over_each_frame_once(minibatch, steps):
         kernel = kernel - 0.5 * frames.T @ (softmax(frames @ kernel, axis=1) - DESIRED[rows]) / len(rows)
     state = jax.jit(learner.update)(state, FRAMES, DESIRED)
     np.testing.assert_allclose(state.variables["params"]["kernel"], kernel, atol=1e-5)
+
+
+def test_a_weight_scales_a_frames_gradient():
+    learner, state = wrapped(nn.Dense(3, use_bias=False), optax.sgd(0.5))
+    kernel, weights = np.asarray(state.variables["params"]["kernel"]), np.float32([1, 0, 0.5, 0, 0, 1, 0.2])
+    expected = kernel - 0.5 * FRAMES.T @ (weights[:, None] * (softmax(FRAMES @ kernel, axis=1) - DESIRED)) / 7
+    state = jax.jit(learner.update)(state, FRAMES, Targets(DESIRED, weights))
+    np.testing.assert_allclose(state.variables["params"]["kernel"], expected, atol=1e-5)
+
+
+def test_a_flow_of_no_weight_changes_nothing_even_under_momentum_and_decay():
+    learner, state = wrapped(nn.Dense(3), optax.adamw(0.1, weight_decay=0.5), minibatch=3)
+    state = learner.update(state, FRAMES, DESIRED)
+    jax.tree.map(np.testing.assert_array_equal, learner.update(state, FRAMES, Targets(DESIRED, 0.0)), state)
 
 
 def test_its_own_outputs_teach_nothing():

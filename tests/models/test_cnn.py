@@ -45,16 +45,20 @@ def test_jitter_draws_every_shift_and_mirror_image_and_nothing_else():
     image = np.arange(20, dtype=np.float32).reshape(4, 5)
     padded = np.pad(image, 1, mode="edge")
     crops = [padded[top : top + 4, left : left + 5] for top in range(3) for left in range(3)]
-    draw = jax.jit(jitter, static_argnames=("shift", "flip", "lighting"))
+    draw = jax.jit(jitter, static_argnames=("shift", "flip", "lighting", "dropout"))
     for flip, allowed in [(False, crops), (True, crops + [crop[:, ::-1] for crop in crops])]:
-        views = draw(jax.random.key(0), np.tile(image, (300, 1, 1)), shift=1, flip=flip, lighting=0)
+        views = draw(
+            jax.random.key(0), np.tile(image, (300, 1, 1)), shift=1, flip=flip, lighting=0, dropout=0
+        )
         assert {view.tobytes() for view in np.asarray(views)} == {crop.tobytes() for crop in allowed}
 
 
 def test_jitter_keeps_lighting_within_its_bounds():
     images = np.tile(np.float32([[0.25, 0.75]]), (500, 1, 1))
     views = np.asarray(
-        jax.jit(lambda key: jitter(key, images, shift=0, flip=False, lighting=0.2))(jax.random.key(0))
+        jax.jit(lambda key: jitter(key, images, shift=0, flip=False, lighting=0.2, dropout=0))(
+            jax.random.key(0)
+        )
     )
     assert 0.19 < np.abs(np.log(np.ptp(views, axis=2) / 0.5)).max() < 0.2001
     assert 0.09 < np.abs(views.mean(axis=2) - 0.5).max() < 0.1001

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tcoh.data.files.pretrained import load_pretrained
+from tcoh.features.backbones import DINOV2
 from tcoh.models.dinov2 import DinoV2, bicubic_weights, params_from_checkpoint
 
 TINY = DinoV2(width=8, depth=2, num_heads=2, position_grid=5)
@@ -81,7 +82,9 @@ def test_bicubic_weights_match_pytorch(expected):
 
 def test_tiny_model_matches_the_reference_whatever_else_is_in_the_batch():
     images = np.stack([1 - pattern(42, 98), pattern(42, 98)])
-    tokens = np.asarray(jax.jit(TINY.apply)({"params": params_from_checkpoint(tiny_checkpoint())}, images))
+    tokens = np.asarray(
+        jax.jit(TINY.apply)({"params": params_from_checkpoint(tiny_checkpoint())}, DINOV2.normalised(images))
+    )
     assert tokens.shape == (2, 1 + 3 * 7, 8)
     np.testing.assert_allclose(tokens[1, TOKENS], TINY_REFERENCE, atol=2e-5)
 
@@ -102,5 +105,5 @@ def test_sides_must_be_whole_patches():
 @pytest.mark.parametrize("shape", SMALL_REFERENCE)
 def test_pretrained_model_matches_the_reference(shape):
     params = params_from_checkpoint(load_pretrained("dinov2-small"))
-    tokens = np.asarray(jax.jit(DinoV2().apply)({"params": params}, pattern(*shape)[None]))
+    tokens = np.asarray(jax.jit(DinoV2().apply)({"params": params}, DINOV2.normalised(pattern(*shape)[None])))
     np.testing.assert_allclose(tokens[0, TOKENS, ::96], SMALL_REFERENCE[shape], atol=5e-4)

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from flax import serialization
+
+from tcoh.experiments.stills import checkpoints
 
 TUNING = """
 data: {name: toys, batches: 2}
@@ -85,8 +86,7 @@ def test_runs_on_several_devices_and_hosts_equal_one_devices(start, tmp_path):
 
 def test_a_training_stopped_on_two_hosts_resumes_on_three_devices_to_one_devices_weights(start, tmp_path):
     def state(name):
-        wrapped = serialization.msgpack_restore(next(tmp_path.glob(f"{name}-0/checkpoints/*")).read_bytes())
-        return serialization.msgpack_restore(wrapped["content"])["state"]
+        return checkpoints.read(tmp_path / f"{name}-0/checkpoints/0-ma_dnn-run0")["state"]
 
     writer, other = start(TRAINING, "moved", processes=2)
     shown = b""

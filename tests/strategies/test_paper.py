@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tcoh.strategies import paper
+from tcoh import strategies as paper
 
 OUTPUTS = np.array(
     [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1], [0.1, 0.7, 0.2], [0.0, 1.0, 0.0], [0.3, 0.3, 0.4]], np.float32

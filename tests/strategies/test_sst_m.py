@@ -34,7 +34,7 @@ def test_only_the_supervised_strategies_take_labels():
 
 def test_a_strategy_gets_only_its_own_settings():
     strategy = find_strategy("sst_a_delta_notc", {"self_confidence": 0.5, "lag": 3})
-    assert strategy(jnp.array([[0.6, 0.4]])).tolist() == [A]
+    assert strategy(jnp.array([[0.6, 0.4]])).arrays()[0].tolist() == [A]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 """COIL-100, as clips."""
 
-from tcoh.data.coil.benchmark import extra_clips, load_benchmark
+from tcoh.data.coil.benchmark import extra_clips, load_benchmark, protocol_poses
 
-__all__ = ["extra_clips", "load_benchmark"]
+__all__ = ["extra_clips", "load_benchmark", "protocol_poses"]

@@ -8,7 +8,6 @@ import numpy as np
 from tcoh.data.footage.discover import natural_order
 from tcoh.data.image_folders.tree import Parts, Tree, read_tree
 from tcoh.data.stills import Labelled, Stills
-from tcoh.data.turntable.checks import require_integers
 from tcoh.errors import InputError
 from tcoh.storage import user_path
 
@@ -20,16 +19,14 @@ _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 Rows = dict[str, list[int]]  # Each class's rows of `Tree.images`.
 
 
-def load_stills(labelled: Path, *, unlabelled: Path | None = None, seed: int = 0) -> Stills:
+def load_stills(labelled: Path, *, unlabelled: Path | None = None) -> Stills:
     """Loads each image's centre square at 32×32 in RGB, class by class, in natural order.
 
     Args:
         labelled: A folder, zip or tar of class folders, or of `train` and `test` folders of class folders.
             A single folder round them is skipped.
         unlabelled: A folder, zip or tar of further training images, at any depth.
-        seed: Picks the fifth of each class that is the test set where there is no `test` folder.
     """
-    require_integers(minimum=0, seed=seed)
     root = user_path(labelled)
     extra = None if unlabelled is None else user_path(unlabelled)
     tree = read_tree(root)
@@ -53,7 +50,7 @@ def load_stills(labelled: Path, *, unlabelled: Path | None = None, seed: int = 0
             "Rename the validation folder to test, or name the train folder alone."
         )
     else:
-        train, test = _hold_out(root, _class_rows(root, tree, top, min_classes=2), seed)
+        train, test = _hold_out(root, _class_rows(root, tree, top, min_classes=2))
 
     class_names = tuple(train)
     name = root.resolve().name
@@ -65,7 +62,7 @@ def load_stills(labelled: Path, *, unlabelled: Path | None = None, seed: int = 0
     }
     if not is_split:
         description += " (a fifth of each class held out for testing)"
-        provenance["split_seed"] = int(seed)
+        provenance["split_seed"] = 0
     return Stills(
         _gather(tree, train, class_names),
         _gather(tree, test, class_names),
@@ -106,8 +103,8 @@ def _class_rows(root: Path, tree: Tree, parent: Parts, *, min_classes: int) -> R
     return classes
 
 
-def _hold_out(root: Path, classes: Rows, seed: int) -> tuple[Rows, Rows]:
-    rng = np.random.default_rng(seed)
+def _hold_out(root: Path, classes: Rows) -> tuple[Rows, Rows]:
+    rng = np.random.default_rng(0)
     train, test = {}, {}
     for label, rows in classes.items():
         if len(rows) < 2:

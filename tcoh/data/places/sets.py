@@ -10,7 +10,7 @@ import shutil
 import tarfile
 import tempfile
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -94,11 +94,11 @@ class PlaceFolder:
         return PlaceSet(self.form, labels, rows, [parts[0] for parts in self.parts], self.homes)
 
 
-def read_folder(folder: Path, ignored: str = "", on_skip: Callable[[str], object] = str) -> PlaceFolder:
+def read_folder(folder: Path, ignored: str = "") -> PlaceFolder:
     """Lists the clips of a folder, or of `FOLDER.tar.xz`, except for those of the class `ignored`."""
     root = _unpacked(folder)
     try:
-        sources = find_sources([str(root)], on_skip=on_skip)
+        sources = find_sources([str(root)])
     except InputError as error:
         raise InputError(f"{error} {_FORM}") from error
     found = sorted(((_parts(each, root), each) for each in sources), key=lambda pair: pair[0])

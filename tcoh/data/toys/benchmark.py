@@ -84,10 +84,10 @@ def load_benchmark(
     return Benchmark(images, train, test_sets, CLASS_NAMES, "synthetic toys, 5 classes", provenance)
 
 
-def load_stills(seed: int = 0) -> Stills:
-    """Renders 300 training and 100 test images of the same 20 toys, in distinct poses that `seed` picks."""
-    toys = make_toys(seed, objects_per_class=4)
-    rng = np.random.default_rng(seed)
+def load_stills() -> Stills:
+    """Renders 300 training and 100 test images of the same 20 toys, in distinct poses."""
+    toys = make_toys(0, objects_per_class=4)
+    rng = np.random.default_rng(0)
     frames = np.stack([_render_poses(toy, rng.choice(walks.POSES, 20, replace=False)) for toy in toys])
     images = (frames[..., None] * 255).round().astype(np.uint8)
     labels = np.arange(len(toys)) * len(CLASS_NAMES) // len(toys)
@@ -95,7 +95,7 @@ def load_stills(seed: int = 0) -> Stills:
         Labelled(np.concatenate(part), np.repeat(labels, part.shape[1]))
         for part in (images[:, :15], images[:, 15:])
     )
-    return Stills(train, test, CLASS_NAMES, "synthetic toy stills", {"data": "toys", "seed": int(seed)})
+    return Stills(train, test, CLASS_NAMES, "synthetic toy stills", {"data": "toys", "seed": 0})
 
 
 def _render_poses(toy: list[Part], poses: np.ndarray) -> np.ndarray:

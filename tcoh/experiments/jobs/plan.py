@@ -17,6 +17,8 @@ from tcoh.report.record import Line
 _ARRANGEMENT = {"runs", "chunk", "model", "strategies", "data.folder"}
 # A format 1 workdir's config.yaml has every key, used or not. No job reads all of these.
 _FORMAT_1 = {"baseline.patterns", "training.labels", "tent.passes"}
+# A file that runs one of these methods may hold the others' weights, ready for a flag to pick them.
+_FAMILY = "consistency."
 
 
 def plan(experiment: Experiment) -> list[Line]:
@@ -55,8 +57,10 @@ def check_keys(experiment: Experiment) -> None:
     usual, values = flatten(defaults(kind).to_dict()), flatten(experiment.config.to_dict())
     stated = [({key: values[key] for key in values if key in experiment.overridden}, anywhere, "")]
     if not written.overridden >= _FORMAT_1:
-        in_top = {key: values[key] for key in values if key in written.overridden}
-        stated.append((in_top, anywhere.union(*in_file.values()), ""))
+        known = anywhere.union(*in_file.values())
+        if any(key.startswith(_FAMILY) for key in known):
+            known |= {key for key in values if key.startswith(_FAMILY)}
+        stated.append(({key: values[key] for key in values if key in written.overridden}, known, ""))
         stated += [
             (changes, used[case].union(in_file.get(case, ())), f" in the case {case}")
             for case, changes in experiment.cases.items()

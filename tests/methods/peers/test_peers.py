@@ -79,7 +79,7 @@ def test_a_mean_teacher_step_follows_the_loss_and_averages_the_student(start, va
     settings = {"learning_rate": 0.01, "consistency": 3.0, "decay": 0.75, "label_smoothing": 0, "replay": 1}
     learner, state = start(mean_teacher, **settings, passes=1, minibatch=100, shift=0, flip=False, lighting=0)
     teacher = jax.tree.map(lambda value: 0.5 * value, variables)
-    after = jax.jit(learner.update)(state._replace(teacher=teacher), FLOW, None)
+    after = jax.jit(learner.update)(state._replace(average=teacher), FLOW, None)
 
     def loss(params):
         frames = np.concatenate([LABELLED, FLOW])
@@ -89,11 +89,11 @@ def test_a_mean_teacher_step_follows_the_loss_and_averages_the_student(start, va
     slopes = jax.jit(jax.grad(loss))(variables["params"])
     assert_close(after.optimizer_state[0].mu, jax.tree.map(lambda slope: 0.1 * slope, slopes))
     moved = jax.tree.map(lambda value, slope: value - 0.01 * np.sign(slope), variables["params"], slopes)
-    assert_close(after.student["params"], moved)
+    assert_close(after.variables["params"], moved)
     assert_close(
-        after.teacher, jax.tree.map(lambda old, new: 0.75 * old + 0.25 * new, teacher, after.student)
+        after.average, jax.tree.map(lambda old, new: 0.75 * old + 0.25 * new, teacher, after.variables)
     )
-    assert_close(learner.predict(after, FLOW), special.softmax(Tiny().apply(after.teacher, FLOW), axis=1))
+    assert_close(learner.predict(after, FLOW), special.softmax(Tiny().apply(after.average, FLOW), axis=1))
 
 
 @pytest.mark.parametrize("supports", [1, 4, 30])
@@ -155,4 +155,4 @@ def test_the_memory_loss_learns_from_the_flow_and_its_memory_only_from_labels(st
     assert not np.allclose(
         *(each.variables["params"]["head"]["kernel"] for each in (with_loss, without)), atol=1e-6
     )
-    assert with_loss.memory.keys.any(axis=1).tolist() == [False, False, True]
+    assert with_loss.carried.keys.any(axis=1).tolist() == [False, False, True]

@@ -1,0 +1,117 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from scipy import stats
+
+from tcoh.cli.main import main
+from tcoh.report.record import Line, Record
+from tcoh.report.results import write_tables
+from tcoh.report.text import latex_safe, markdown_safe
+
+
+@pytest.fixture
+def job(tmp_path):
+    """Writes a workdir whose runs start at 50 % and end at the given accuracies."""
+
+    def write(name, ends, case="", fingerprint="same", **settings):
+        (workdir := tmp_path / name).joinpath("parts").mkdir(parents=True)
+        lines = [
+            Line(f"0-{number}-0", case, "htm", strategy, len(runs), {"seed": 0, "hsr.step": 0.1} | settings)
+            for number, (strategy, runs) in enumerate(ends.items())
+        ]
+        data = [{"description": f"{fingerprint} toys", "fingerprint": fingerprint}]
+        (workdir / "record.json").write_text(
+            Record(2, {"experiment": "incremental"}, data, [], lines).to_json()
+        )
+        measures = dict.fromkeys(["sequence_accuracy", "entropy", "first_batch_accuracy"], 1)
+        for line in lines:
+            for run, end in enumerate(ends[line.strategy]):
+                rows = [
+                    {"test_set": "t", "run": run, "batch": k, "accuracy": x} | measures
+                    for k, x in [(1, 0.5), (2, end)]
+                ]
+                line.path(workdir, run).write_text(json.dumps({"curves": rows}))
+        write_tables(workdir)
+        return str(workdir)
+
+    return write
+
+
+@pytest.fixture
+def report(capsys):
+    def run(*arguments, form="csv"):
+        assert main(["report", *arguments, f"--format={form}"]) == 0
+        printed = capsys.readouterr().out
+        return pd.read_csv(io.StringIO(printed)) if form == "csv" else printed
+
+    return run
+
+
+A, B = [0.6, 0.7, 0.9, 0.55, 0.8], [0.62, 0.73, 0.91, 0.59, 0.8]
+
+
+@pytest.mark.parametrize("cases", [("", ""), ("seed=0", "seed=1")])
+def test_seeds_are_pooled_and_differences_are_paired(job, report, cases):
+    first = job("one", {"a": A[:3], "b": B[:3]}, cases[0])
+    second = job("two", {"b": B[3:], "a": A[3:]}, cases[1], seed=1)
+    a, b = report(first, second).itertuples()
+    low, high = stats.ttest_rel(B, A).confidence_interval()
+    assert (b.seeds, b.runs, b.against, b.pairs, b.test_set) == (2, 5, "htm/a", 5, "t")
+    np.testing.assert_allclose([b.difference, b.difference_interval], [2, 50 * (high - low)], atol=1e-3)
+    low, high = stats.ttest_1samp(A, 0).confidence_interval()
+    np.testing.assert_allclose(
+        [a.start, a.accuracy, a.gain, a.accuracy_interval], [50, 71, 21, 50 * (high - low)], atol=1e-3
+    )
+    assert report(first, second, "--against=b").difference[0] == -2
+
+
+@pytest.mark.parametrize(
+    ("other", "pairs"),
+    [
+        ({}, 5),
+        ({"hsr.step": 0.2}, 5),
+        ({"seed": 1, "hsr.step": 0.2}, 0),
+        ({"seed": 1, "arguments.f.x": 1}, 0),
+    ],
+)
+def test_other_jobs_stay_apart_and_pair_only_runs_of_one_seed(job, report, other, pairs):
+    table = report(job("one", {"a": A}), job("two", {"a": B}, **other))
+    assert (list(table.workdir), list(table.runs), table.pairs[1]) == (["one", "two"], [5, 5], pairs)
+
+
+def test_jobs_on_other_data_are_neither_pooled_nor_paired(job, report):
+    table = report(job("one", {"a": A}), job("two", {"a": B}, fingerprint="other", seed=1))
+    assert (list(table.data), table.difference.isna().all()) == (["same toys", "other toys"], True)
+
+
+def test_names_stay_text_in_every_format(job, report):
+    name = r"=a_b&c|*d*<e>\$5%"
+    workdir = job("one", {"x_y": A, name: B})
+    assert report(workdir).strategy[1] == f"'{name}"
+    (row,) = (each for each in report(workdir, form="latex").splitlines() if "=a" in each)
+    cells = [cell.strip() for cell in row.removesuffix(r"\\").split(" & ")]
+    assert cells[2] == r"=a\_b\&c\textbar{}{*}d{*}\textless{}e\textgreater{}\textbackslash{}\$5\%"
+    assert cells[3:] == ["5", "$50.0$", r"$73.0 \pm 16.3$", r"$+23.0 \pm 16.3$", r"$+2.0 \pm 2.0$"]
+    html = MarkdownIt().enable("table").render(report(workdir, form="markdown"))
+    assert r"<td>=a_b&amp;c|*d*&lt;e&gt;\$5%</td>" in html
+    assert "<td>x_y</td>" in html
+
+
+def test_any_text_survives_markdown_and_leaves_latex_no_special_character():
+    rng, parser = np.random.default_rng(0), MarkdownIt().enable(["table", "strikethrough"])
+    for _ in range(300):
+        text = "".join(rng.choice(list("ab1_*|\\`[]()<>&~$#%^{}!-"), 8))
+        *_, cell = (each for each in parser.parse(f"|h|\n|-|\n| {markdown_safe(text)} |") if each.children)
+        assert [(each.type, each.content) for each in cell.children] == [("text", text)]
+        escaped = latex_safe(text)
+        assert all(escaped[k - 1] == "\\" for k, each in enumerate(escaped) if each in "&%$#_")
+        assert not {*escaped} & {*"~^<>|"}
+
+
+def test_an_unknown_reference_gets_the_choices(job, capsys):
+    assert main(["report", job("one", {"a": A, "b": B}), "--format=csv", "--against=c"]) == 2
+    assert "htm/a, htm/b" in capsys.readouterr().err
