@@ -53,7 +53,7 @@ def compare(jobs: Sequence[Job], against: str | None = None) -> pd.DataFrame:
         for test_set, runs in pd.concat(pool.runs).groupby("test_set", sort=False):
             names = "; ".join(pool.job.results.descriptions), "/".join(filter(None, [case, test_set]))
             rows.append(
-                dict(zip(NAMES, (*names, pool.job.name * repeated, model, strategy), strict=True))
+                dict(zip(NAMES, (*names, pool.job.name if repeated else "", model, strategy), strict=True))
                 | {
                     "fingerprints": _data(pool.job),
                     "base": test_set,

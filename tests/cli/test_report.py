@@ -54,7 +54,7 @@ def test_an_unfinished_job_is_reported_with_what_it_lacks(tcoh, workdir):
     (workdir / "curves.csv").unlink()
     record = workdir / "record.json"
     record.write_text(record.read_text().replace('"runs": 1', '"runs": 3'))
-    assert "Missing: 2 of 3 runs of htm/" in tcoh("report", workdir).out
+    assert "Missing: 2 of 3 runs of memory/sst_m" in tcoh("report", workdir).out
     result = tcoh("report", workdir, "--format=csv")
     assert (len(result.out.splitlines()), "2 of 3 runs" in result.err) == (2, True)
     shutil.rmtree(workdir / "parts")

@@ -253,7 +253,7 @@ def test_the_guard_reports_and_keeps_the_model(tcoh, footage, tmp_path, monkeypa
         ("tune model ok.mp4 --out=one", "it is a folder"),
         ("tune model ok.mp4 --out=model --strategy=supt", "Valid choices: sst_b"),
         ("tune model ok.mp4 --out=model --fps=-1", "fps"),
-        ("tune model ok.mp4 --out=model --strategy=os:getcwd", "not a function of the outputs"),
+        ("tune model ok.mp4 --out=model --strategy=os:getcwd", "not a function of the right arguments"),
         ("tune model --out=model", "nothing to learn"),
         ("tune model ok.mp4", "--out is required"),
         ("predict ok.mp4 ok.mp4", "ok.mp4: this file is damaged, or is not a tcoh model"),

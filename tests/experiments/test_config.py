@@ -11,7 +11,7 @@ from tcoh.experiments.jobs.plan import check_keys, plan, saved_config
 def test_shipped_configs_are_valid_and_survive_saving(name):
     experiment = load_experiment(name)
     assert all(find_methods(config) for config in experiment.resolved().values())
-    saved = parse_experiment(yaml.safe_load(yaml.safe_dump(saved_config(experiment))))
+    saved = parse_experiment(yaml.safe_load(yaml.safe_dump(saved_config(experiment), sort_keys=False)))
     check_keys(experiment)
     check_keys(saved)
     assert plan(saved) == plan(experiment)

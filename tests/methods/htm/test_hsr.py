@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tcoh import strategies
 from tcoh.errors import InputError
 from tcoh.methods.htm.hsr import descend, hsr
 from tcoh.methods.htm.messages import MATRICES, backward
 from tcoh.models.htm import HTM
-from tcoh.strategies import paper
 
 # A low penalty gives the partial fields a large share of the gradient.
 TINY = HTM(
@@ -150,13 +150,13 @@ def test_a_supervised_step_lowers_the_loss_and_moves_only_the_tuned_matrices(var
 
 
 STRATEGIES = {
-    "supt": lambda outputs: paper.supt(outputs, LABELS),
-    "suptr": lambda outputs: paper.suptr(outputs, LABELS),
-    "sst_b": paper.sst_b,
+    "supt": lambda outputs: strategies.supt(outputs, LABELS),
+    "suptr": lambda outputs: strategies.suptr(outputs, LABELS),
+    "sst_b": strategies.sst_b,
     # The random model is seldom sure enough for the default threshold.
-    "sst_a": functools.partial(paper.sst_a, self_confidence=0.4),
-    "sst_a_delta": functools.partial(paper.sst_a_delta, self_confidence=0.4),
-    "sst_a_delta_notc": functools.partial(paper.sst_a_delta_notc, self_confidence=0.4),
+    "sst_a": functools.partial(strategies.sst_a, self_confidence=0.4),
+    "sst_a_delta": functools.partial(strategies.sst_a_delta, self_confidence=0.4),
+    "sst_a_delta_notc": functools.partial(strategies.sst_a_delta_notc, self_confidence=0.4),
 }
 
 
@@ -245,7 +245,7 @@ def test_every_product_asks_for_full_precision_on_every_platform(variables, plat
 
     def step(variables):
         features = learner.encode(variables, IMAGES)
-        return learner.update(variables, features, paper.sst_a(learner.predict(variables, features)))
+        return learner.update(variables, features, strategies.sst_a(learner.predict(variables, features)))
 
     program = jax.jit(step).trace(variables).lower(lowering_platforms=(platform,)).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line or "convolution" in line]
