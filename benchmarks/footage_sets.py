@@ -40,7 +40,11 @@ def write_set(name: str, data_dir: Path | None, folder: Path, *, validation: boo
 
 def _coil(name: str, data_dir: Path | None, validation: bool) -> tuple[Film, Clips, Clips]:
     benchmark = coil.load_benchmark(
-        data_dir, test_offset=30 * validation, walk_seed=int(validation), every_frame=True
+        data_dir,
+        test_offset=30 * validation,
+        walk_seed=int(validation),
+        every_frame=True,
+        validation=validation,
     )
     images = np.concatenate(coil_files.read_images(coil_files.find_source(data_dir)))
     side, rng = images.shape[1], np.random.default_rng(int(validation))
@@ -66,7 +70,7 @@ def _norb(name: str, data_dir: Path | None, validation: bool) -> tuple[Film, Cli
     """Every fifth frame of the mindist-1 clips is tested."""
     classes = 50 if name == "norb50" else 5
     benchmark = norb.load_benchmark(
-        data_dir, classes=classes, walk_seed=1 if validation else None, mindists=(1,)
+        data_dir, classes=classes, walk_seed=1 if validation else None, mindists=(1,), validation=validation
     )
     grey, test = (255 * benchmark.images).round().astype(np.uint8), benchmark.tests["mindist1"]
     return (

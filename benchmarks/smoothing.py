@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from absl import app, flags
 from jaxtyping import Array
-from ml_collections import ConfigDict
 from tabulate import tabulate
 
 from tcoh.arrays import map_frames
 from tcoh.data.turntable.benchmark import Benchmark, Clips
+from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.datasets import load_benchmark
 from tcoh.experiments.incremental import streams
 from tcoh.methods.backprop import class_probabilities
@@ -28,6 +28,7 @@ from tcoh.strategies.smoothing import sst_s, sst_s_causal
 
 DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds NORB and COIL-100.")
 VALIDATION = flags.DEFINE_bool("validation", False, "Use the validation splits.")
+SETS = flags.DEFINE_list("sets", ["norb", "norb50", "coil"], "The data sets to measure.")
 
 ORDERS = 10
 # LAME's batch size, neighbours and weight: the best for each data set on validation. Batch sizes share no
@@ -84,10 +85,10 @@ def accuracies(name: str, benchmark: Benchmark) -> pd.DataFrame:
 def main(_: list[str]) -> None:
     data_dir = Path(DATA_DIR.value) if DATA_DIR.value else None
     table = {}
-    for name in LAME_SETTINGS:
-        data = ConfigDict(
-            {"name": name, "batches": 10, "mindists": (1,), "validation": int(VALIDATION.value)}
-        )
+    for name in SETS.value:
+        data = load_experiment(
+            "peers", {"data.name": name, "data.validation": int(VALIDATION.value)}
+        ).config.data
         scores = accuracies(name, load_benchmark(data, data_dir))
         table[name] = scores.apply(lambda column: f"{column.mean():.1f} ± {half_width(column):.1f}")
     print(tabulate(pd.DataFrame(table), headers="keys", tablefmt="github"))

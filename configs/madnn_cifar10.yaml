@@ -5,4 +5,6 @@ experiment: semi_supervised
 data: {name: cifar10}
 runs: 3
 strategies: [ma_dnn]
-training: {labels: 4000, epochs: 500}
+convnet: {first_spread: 0.05}
+training: {labels: 4000, epochs: 500, label_smoothing: 0.01, clip: 2}
+augmentation: {shrink: 0.5, distort: true}

@@ -1,5 +1,6 @@
 """Users' paths, and writing files so that a kill or a full disk leaves the previous version whole."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -11,12 +12,18 @@ from tcoh.errors import InputError
 
 def user_path(name: Path | str) -> Path:
     """Expands the `~` that a shell leaves after `--flag=`. `Path.expanduser` would fail on a file `~old`."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):  # Nothing can be read or made there.
+            raise InputError(f"{name}: {error.strerror}") from error
+    return path
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Writes beside `path`, flushes to the disk, then renames over it. Text is UTF-8."""
-    target = path.resolve()
+    target = Path(os.path.realpath(path))  # Unlike `resolve`, this bears a loop of links.
     temporary = target.with_name(f".tcoh-{secrets.token_hex(6)}.tmp")
     try:
         with temporary.open("xb") as file:

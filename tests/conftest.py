@@ -25,6 +25,12 @@ def pretrained():
         pytest.skip("downloads DINOv2: set TCOH_TEST_PRETRAINED=1")
 
 
+@pytest.fixture(scope="session")
+def slow():
+    if not os.environ.get("TCOH_TEST_SLOW"):
+        pytest.skip("starts a process for each config or script: set TCOH_TEST_SLOW=1")
+
+
 @pytest.fixture
 def as_user(tmp_path):
     """Runs Python in a new process that has none of the tests' settings for JAX, and returns its output."""

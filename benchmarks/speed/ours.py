@@ -13,7 +13,7 @@ from speed.measuring import Job
 from tcoh.arrays import map_frames, take_frames
 from tcoh.experiments.stills.semi_supervised import data_parallel
 from tcoh.methods.lenet7.training import lenet_learner
-from tcoh.methods.ma_dnn import methods
+from tcoh.methods.ma_dnn import losses
 from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.training import Trainer, TrainingSettings
 from tcoh.models.htm import levels
@@ -86,7 +86,7 @@ def runs(inputs: Inputs, *, model: str, together: bool) -> Job:
 
 def madnn(inputs: Inputs) -> Job:
     """One step of the full-width network on 100 colour images, in float32."""
-    method = methods.all_methods(methods.MemoryLossSettings(), methods.ConsistencySettings())["ma_dnn"]
+    method = losses.all_methods(losses.MemoryLossSettings(), losses.ConsistencySettings())["ma_dnn"]
     key, images, start = jax.random.key(0), jnp.asarray(inputs["pixels"]), inputs["convnet"]
 
     def stepper(dropout: float, augmentation: Augmentation) -> Callable[[], Any]:

@@ -79,9 +79,8 @@ class MemoryTuner:
         self._waiting: list[np.ndarray] = []
 
     def result(self) -> VideoModel:
-        """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
-        tuned = dataclasses.replace(self.model, previous=self._before.knowledge)
-        return tuned if self.tally.stored else self._before
+        """The tuned model or, if nothing was stored, the one that it began with."""
+        return self.model if self.tally.stored else self._before
 
     def feed(self, frames: Iterable[Keyed]) -> None:
         """A bare frame counts as a cut, so that it never takes a class."""

@@ -12,6 +12,8 @@ from tcoh.methods.sst_m import Memory, MemorySettings
 from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier
 
+UNDO_STEPS = 5
+
 
 class PlaceKnowledge(NamedTuple):
     """What SST-P has learned.
@@ -46,14 +48,38 @@ class MemoryKnowledge(NamedTuple):
 Knowledge = PlaceKnowledge | MemoryKnowledge  # All that tuning changes, and so all that undoing it restores.
 
 
+class Step(NamedTuple):
+    """One tuning: the knowledge before it, and when and what it was. Formats 1 and 2 say neither."""
+
+    before: Knowledge
+    time: str = ""
+    description: str = ""
+
+
 @dataclasses.dataclass(frozen=True)
 class VideoModel:
-    """`previous` is the knowledge before the last tuning. Of the settings, SST-P uses only the capacity."""
+    """An encoder and its knowledge.
+
+    Attributes:
+        encoder: It is frozen.
+        settings: SST-P uses only the capacity.
+        knowledge: What it has learned.
+        history: The tunings that can be undone, last first.
+        self_contained: Whether its file holds the backbone's weights. Otherwise they come from the cache.
+    """
 
     encoder: Encoder
     settings: MemorySettings
     knowledge: Knowledge
-    previous: Knowledge | None = None
+    history: tuple[Step, ...] = ()
+    self_contained: bool = False
+
+    def after(self, tuned: "VideoModel", time: str, description: str) -> "VideoModel":
+        """With the knowledge of `tuned`, and a way back to its own. To store nothing is no step."""
+        if tuned.knowledge is self.knowledge:
+            return self
+        history = (Step(self.knowledge, time, description), *self.history)[:UNDO_STEPS]
+        return dataclasses.replace(self, knowledge=tuned.knowledge, history=history)
 
 
 def check_capacity(settings: MemorySettings, classes: int) -> None:

@@ -14,7 +14,8 @@ import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, VideoModel
+from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, Step, VideoModel
+from tcoh.data.files.pretrained import load_pretrained
 from tcoh.errors import InputError
 from tcoh.features.backbones import STORED
 from tcoh.features.encoder import Encoder
@@ -27,7 +28,7 @@ from tcoh.methods.sst_p.metric import Damping, ViewMap
 from tcoh.methods.sst_p.sorting import Verdict
 from tcoh.storage import check_writable, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER = "tcoh_model"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -51,19 +52,22 @@ def save_model(model: VideoModel, path: Path) -> None:
         "size": model.encoder.size,
         "settings": dataclasses.asdict(model.settings),
     }
-    arrays: dict[str, Any] = {"weights": model.encoder.weights}
-    for name, knowledge in (("knowledge", model.knowledge), ("previous", model.previous)):
-        if knowledge:
-            header[name], arrays[name] = _taken_apart(knowledge)
-    buffer = io.BytesIO()
-    np.savez(
-        buffer, allow_pickle=False, **{_HEADER: np.array(json.dumps(header))}, **flatten_dict(arrays, sep="/")
-    )
+    arrays: dict[str, Any] = {"weights": model.encoder.weights if model.self_contained else {}}
+    if model.encoder.weights and not model.self_contained:
+        header["encoder_sha256"] = model.encoder.digest.hex()
+    header["knowledge"], arrays["knowledge"] = _taken_apart(model.knowledge)
+    header["history"] = []
+    for number, (before, time, description) in enumerate(model.history):
+        about, arrays[f"history{number}"] = _taken_apart(before)
+        header["history"].append({**about, "time": time, "description": description})
+    members, buffer = _pooled(flatten_dict(arrays, sep="/")), io.BytesIO()
+    save = np.savez if arrays["weights"] else np.savez_compressed  # Weights would only slow it down.
+    save(buffer, allow_pickle=False, **{_HEADER: np.array(json.dumps(header))}, **members)
     write_atomically(path, buffer.getvalue())
 
 
-def load_model(path: Path) -> VideoModel:
-    """Reads a model. The zip's checksums and the arrays' shapes expose damage."""
+def load_model(path: Path, *, history: bool = True) -> VideoModel:
+    """Reads a model, with its `history` or not. The zip's checksums and the arrays' shapes expose damage."""
     if not path.is_file():
         raise InputError(f"{path}: no such model file. `tcoh fit` makes one.")
     with path.open("rb") as file:
@@ -77,8 +81,14 @@ def load_model(path: Path) -> VideoModel:
                     raise InputError(
                         f"{path}: this model has format {header['format']}, and needs a newer tcoh."
                     )
-                arrays = {name: stored[name] for name in stored if name != _HEADER}
-            return _assemble(path, header, unflatten_dict(arrays, sep="/"))
+                if header["format"] < 3:
+                    header["history"] = (
+                        [{**header["previous"], "arrays": "previous"}] if "previous" in header else []
+                    )
+                header["history"] = header["history"] * history
+                wanted = (name for name in stored if history or not name.startswith(("history", "previous")))
+                arrays = {name: stored[name] for name in wanted if name != _HEADER}
+            return _assemble(path, header, unflatten_dict(_unpooled(arrays), sep="/"))
         except InputError:
             raise
         except _DAMAGE as error:
@@ -92,6 +102,27 @@ def check_model_path(path: Path) -> None:
         with path.open("rb") as file:
             if _HEADER.encode() not in file.read(64):  # The name of the zip's first member.
                 raise InputError(f"{path} exists and is not a tcoh model. Choose another --out.")
+
+
+def _pooled(members: dict[str, Any]) -> dict[str, Any]:
+    """Stores each distinct key once, in `frames/DTYPE`. States share most, and a memory has empty rows."""
+    pools: dict[str, dict[bytes, int]] = {}
+    pooled = {}
+    for name, array in members.items():
+        if not name.endswith("/keys"):
+            pooled[name] = array
+            continue
+        pool = pools.setdefault(array.dtype.name, {})
+        rows = [pool.setdefault(row.tobytes(), len(pool)) for row in np.asarray(array)]
+        pooled[f"{name}@{array.dtype.name}"] = np.array(rows, np.int32)
+    for dtype, pool in pools.items():
+        pooled[f"frames/{dtype}"] = np.frombuffer(b"".join(pool), dtype).reshape(len(pool), -1)
+    return pooled
+
+
+def _unpooled(members: dict[str, Any]) -> dict[str, Any]:
+    parts = ((*name.partition("@"), array) for name, array in members.items())
+    return {name: members[f"frames/{dtype}"][array] if dtype else array for name, _, dtype, array in parts}
 
 
 def _taken_apart(knowledge: Knowledge) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -118,17 +149,43 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
     if header["backbone"] not in STORED:
         raise InputError(f"{path}: this model's backbone, {header['backbone']}, needs a newer tcoh.")
     encoder = Encoder(STORED[header["backbone"]], header["size"], jax.device_put(arrays.get("weights", {})))
+    if "encoder_sha256" in header:
+        encoder = _with_cached_weights(path, encoder, header["encoder_sha256"])
     settings, features = MemorySettings(**header["settings"]), encoder.features
 
-    def knowledge(name: str) -> Knowledge:
-        classes = tuple(header[name]["classes"])
-        if header[name].get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
+    def knowledge(about: dict[str, Any], name: str) -> Knowledge:
+        classes = tuple(about["classes"])
+        if about.get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
             return _place_knowledge(classes, arrays[name], encoder, features)
-        return _memory_knowledge(classes, header[name]["best"], arrays[name], encoder, settings)
+        return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
 
-    return VideoModel(
-        encoder, settings, knowledge("knowledge"), knowledge("previous") if "previous" in header else None
+    history = tuple(
+        Step(
+            knowledge(each, each.get("arrays", f"history{number}")),
+            each.get("time", ""),
+            each.get("description", ""),
+        )
+        for number, each in enumerate(header["history"])
     )
+    return VideoModel(
+        encoder, settings, knowledge(header["knowledge"], "knowledge"), history, "weights" in arrays
+    )
+
+
+def _with_cached_weights(path: Path, bare: Encoder, digest: str) -> Encoder:
+    """They are downloaded if the cache lacks them."""
+    if not (network := bare.backbone.network):
+        raise ValueError("no weights to load")
+    advice = "`tcoh pack`, on a computer where the model opens, puts them into its file."
+    try:
+        weights = network.weights(load_pretrained(network.name))
+    except InputError as error:
+        raise InputError(f"{path} needs the weights of {network.name}. {advice}\n{error}") from error
+    if (encoder := dataclasses.replace(bare, weights=jax.device_put(weights))).digest.hex() != digest:
+        raise InputError(
+            f"{path}: the cached weights of {network.name} are not those that it was made with. {advice}"
+        )
+    return encoder
 
 
 def _memory_knowledge(

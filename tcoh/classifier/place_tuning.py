@@ -94,7 +94,7 @@ class PlaceTuner:
     ) -> None:
         """With a `first_batch` it also solves after that many frames, then after twice as many, and so on."""
         self.model, self.tally, self._method = model, Tally(), method
-        self._before = self._knowledge = knowledge
+        self._before, self._knowledge = model, knowledge
         self._due, self._capacity = first_batch, _room(model.settings, len(knowledge.classes))
         self._source = 0
         self._frames: list[tuple[np.ndarray, bool]] = []  # The piece in progress: keys, and bareness.
@@ -103,8 +103,8 @@ class PlaceTuner:
         self._outcomes = _Outcomes(none, knowledge.verdicts, knowledge.verdicts, none)
 
     def result(self) -> VideoModel:
-        """The model to save. A tuning that stored nothing leaves the one before it to be undone."""
-        return dataclasses.replace(self.model, previous=self._before) if self.tally.stored else self.model
+        """The tuned model or, if nothing was stored, the one that it began with."""
+        return self.model if self.tally.stored else self._before
 
     def feed(self, frames: Iterable[Keyed]) -> None:
         """A bare frame counts as a cut, so that it never takes a class."""

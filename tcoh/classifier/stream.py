@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcoh.data.footage import Frame, Source, read_frames
+from tcoh.data.footage import Frame, Source, check_videos, read_frames
+from tcoh.data.footage.source import OnDamage
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 
@@ -62,7 +63,9 @@ Labelled = Mapping[str, Sequence[Source]]
 Progress = Callable[[Iterable[Shot]], Iterable[Shot]]
 
 
-def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Iterator[Shot]:
+def read_shots(
+    sources: Sequence[Source], size: int, fps: float | None, on_damage: OnDamage | None = None
+) -> Iterator[Shot]:
     """The frames of each source in turn, thinned to `fps`.
 
     With no `fps` all are read, and those of a video are novel ten times a second, or sooner if the picture
@@ -70,7 +73,9 @@ def read_shots(sources: Sequence[Source], size: int, fps: float | None) -> Itera
     """
     for number, source in enumerate(sources):
         last_pixels, last_tick = np.zeros((), np.float32), -1
-        for frame in read_frames(source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST):
+        for frame in read_frames(
+            source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST, on_damage=on_damage
+        ):
             tick = math.floor((frame.seconds or 0) * _DEFAULT_FPS + 1e-3)
             unthinned = fps is not None or frame.seconds is None or frame.index < _KEEP_AT_LEAST
             novel = (
@@ -97,6 +102,7 @@ def encode_labelled(
 ) -> LabelledKeys:
     """The novel frames, which are decoded as they are asked for."""
     sources, names = flatten_labelled(labelled)
+    check_videos(sources)
 
     def frames() -> Iterator[tuple[str, int, np.ndarray]]:
         shots = (shot for shot in progress(read_shots(sources, encoder.size, fps)) if shot.novel)

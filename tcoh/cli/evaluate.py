@@ -24,7 +24,8 @@ def main(arguments: Sequence[str]) -> None:
     from tcoh.storage import write_atomically
 
     model = footage.open_model(name)
-    labelled = find_labelled(folder, min_classes=1, on_skip=footage.report_skip)
+    with footage.summing_skips() as on_skip:
+        labelled = find_labelled(folder, min_classes=1, on_skip=on_skip)
     picture = given.confusion and footage.picture_output("confusion", given.confusion)
     counts, classes = confusion(model, labelled, given.fps, footage.progress), model.knowledge.classes
     per_class = {classes[k]: row[k] / row.sum() for k, row in enumerate(counts) if row.any()}

@@ -3,6 +3,7 @@
 Makes a model. LABELLED has a folder for each class, which holds videos, folders of frames, or stills.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from absl import flags
@@ -43,7 +44,6 @@ def main(arguments: Sequence[str]) -> None:
     (folder,) = parse(given, __doc__, arguments, least=1, most=1)
     require(given, "out")
 
-    from tcoh.classifier.model_file import save_model
     from tcoh.classifier.place_tuning import fit
     from tcoh.classifier.stream import encode_labelled
     from tcoh.cli.learning_reports import confusion_warnings, features_report, listing
@@ -56,23 +56,26 @@ def main(arguments: Sequence[str]) -> None:
     if given.backbone not in BACKBONES:
         raise unknown_choice("--backbone", given.backbone, BACKBONES)
 
-    labelled = find_labelled(folder, on_skip=footage.report_skip)
-    out = footage.model_output(given.out)
-    footage.cache_compilations()
-    try:
-        encoder = make_encoder(given.backbone, given.size, given.weights and str(user_path(given.weights)))
-    except DownloadError:
-        if given.backbone != "auto":
-            raise
-        footage.say(_OFFLINE)
-        encoder = make_encoder("histograms", given.size and min(given.size, 128))
-    model, added = fit(
-        encoder, given.capacity, encode_labelled(labelled, encoder, given.fps, footage.progress)
-    )
-    save_model(model, out)
+    with footage.summing_skips() as on_skip:
+        labelled = find_labelled(folder, on_skip=on_skip)
+    with footage.model_output(given.out) as out:
+        footage.cache_compilations()
+        try:
+            encoder = make_encoder(
+                given.backbone, given.size, given.weights and str(user_path(given.weights))
+            )
+        except DownloadError:
+            if given.backbone != "auto":
+                raise
+            footage.say(_OFFLINE)
+            encoder = make_encoder("histograms", given.size and min(given.size, 128))
+        model, added = fit(
+            encoder, given.capacity, encode_labelled(labelled, encoder, given.fps, footage.progress)
+        )
+        out.save(dataclasses.replace(model, self_contained=bool(given.weights)))
     for line in confusion_warnings(added):
         footage.say(line)
     print(
         f"Learned {len(added.counts)} classes from {added.counts.total():,} frames: {listing(added.counts)}."
     )
-    print(*features_report(model), f"Saved {out}", sep="\n")
+    print(*features_report(model), f"Saved {out.path}", sep="\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import csv
+import datetime
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,18 +13,20 @@ from absl import flags
 from tqdm import tqdm
 
 from tcoh.errors import InputError
-from tcoh.report.text import spreadsheet_safe
+from tcoh.report.text import csv_line
 from tcoh.storage import check_writable, user_path
 
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     import numpy as np
 
     from tcoh.classifier.model import VideoModel
+    from tcoh.classifier.model_output import ModelOutput
     from tcoh.classifier.readings import Reading
     from tcoh.classifier.stream import Shot
     from tcoh.data.footage import Frame
 
 COLUMNS = ("source", "frame", "seconds", "label", "confidence")
+_MOST_NAMED = 3
 
 
 def footage_flags(*, learns: bool) -> flags.FlagValues:
@@ -56,26 +58,43 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def report_skip(name: str) -> None:
-    say(f"Skipped {name}: not a video or an image in a place where one is expected.")
+def some_of(names: Sequence[str], separator: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    more = [f"and {len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
+    return separator.join([*names[:_MOST_NAMED], *more])
+
+
+@contextlib.contextmanager
+def summing_skips() -> Iterator[Callable[[str], None]]:
+    """Gives an `on_skip`, and then says in one line what it was told."""
+    names: list[str] = []
+    try:
+        yield names.append
+    finally:
+        if names:
+            count = f"{len(names):,} entries, " * (len(names) > 1)
+            say(f"Skipped {count}{some_of(names)}: not a video or an image in a place where one is expected.")
+
+
+def now() -> str:
+    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 def progress(shots: Iterable[Shot]) -> Iterable[Shot]:
     return tqdm(shots, unit=" frames", leave=False, disable=None)
 
 
-def open_model(name: str) -> VideoModel:
+def open_model(name: str, *, history: bool = False) -> VideoModel:
     from tcoh.classifier.model_file import load_model
 
     cache_compilations()
-    return load_model(user_path(name))
+    return load_model(user_path(name), history=history)
 
 
-def model_output(name: str) -> Path:
-    from tcoh.classifier.model_file import check_model_path
+def model_output(name: str) -> contextlib.AbstractContextManager[ModelOutput]:
+    from tcoh.classifier.model_output import claim_model
 
-    check_model_path(path := user_path(name))
-    return path
+    return claim_model(user_path(name))
 
 
 def picture_output(flag: str, name: str) -> Path:
@@ -107,7 +126,8 @@ def read_inputs(
     from tcoh.classifier.stream import encode_shots, read_shots
     from tcoh.data.footage import find_sources
 
-    shots = read_shots(find_sources(inputs, on_skip=report_skip), model.encoder.size, fps)
+    with summing_skips() as on_skip:
+        shots = read_shots(find_sources(inputs, on_skip=on_skip), model.encoder.size, fps)
     return read_all(
         model, encode_shots(shots if sys.stdout.isatty() else progress(shots), model.encoder), unknown=unknown
     )
@@ -115,9 +135,8 @@ def read_inputs(
 
 def csv_output(columns: Sequence[str]) -> Callable[[Iterable[object]], object]:
     """Prints the header, and returns the function that prints a row."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
-    return lambda row: writer.writerow(map(spreadsheet_safe, row))
+    sys.stdout.write(csv_line(columns))
+    return lambda row: sys.stdout.write(csv_line(row))
 
 
 def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str]) -> list[object]:

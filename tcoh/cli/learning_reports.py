@@ -14,6 +14,8 @@ each file in it. Also check that no labelled clip is in two classes."""
 _HELD_BACK = """Their place seems to show too few of the classes, so learning from it could do harm.
 The model keeps what it has room for. To use them, tune on footage of the other classes in the same place, or
 label clips from there and pass those with --labelled."""
+_LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees only the centre
+square, in 8 bits. So it misses a subject at the side, and finds 16-bit images of low contrast flat."""
 _GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
 each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
 
@@ -62,7 +64,7 @@ def confusion_warnings(added: Added) -> list[str]:
     ]
     if len(added.confused) > _MOST_PAIRS:
         lines.append(f"The same holds for {len(added.confused) - _MOST_PAIRS} more pairs.")
-    return lines and [*lines, "Check their folders, and label longer or closer clips of them."]
+    return lines and [*lines, _LOOK_ALIKE]
 
 
 def tally_report(tally: Tally, sources: Sequence[Source]) -> list[str]:

@@ -3,10 +3,10 @@
 import importlib
 import importlib.metadata
 import io
-import os
 import sys
 from collections.abc import Sequence
 
+from tcoh.cli.stopper import discard_output
 from tcoh.errors import InputError, Stopped, unknown_choice
 
 COMMANDS = {
@@ -16,10 +16,12 @@ COMMANDS = {
     "pictures": "draw an HTM's filters and groups, and sample sequences",
     "fit": "make a model from labelled videos or images",
     "tune": "improve a model from unlabelled videos",
-    "undo": "take back the last tuning",
+    "undo": "list the last tunings, or take them back",
+    "pack": "put the backbone's weights into a model's file",
     "predict": "label the frames of videos or images, as CSV",
     "evaluate": "score a model on labelled videos or images, as JSON",
     "watch": "predict and learn from a file, a pipe or a camera as it plays",
+    "cameras": "list the cameras that watch can use",
     "timeline": "draw a video's cuts, labels and confidence",
     "undecided": "list the clips most worth labelling",
     "samples": "write rendered videos to try these commands on",
@@ -47,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"tcoh: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout.fileno())
         return 141
     except OSError as error:
         print(f"tcoh: {error}", file=sys.stderr)

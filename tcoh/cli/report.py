@@ -41,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
     with contextlib.ExitStack() as held:
         folders = {each: held.enter_context(Folder(each)) for each in dict.fromkeys([*workdirs, location])}
         for folder in folders.values():
-            folder.pull(RECORD, *TABLES, "parts")
+            folder.pull(RECORD, *TABLES, "parts", "memory.png")
         paths, out = [folders[each].path for each in workdirs], folders[location].path
         printed = given.format and _table(paths, given.format, given.against)
         if given.out or not given.format:

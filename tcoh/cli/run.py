@@ -28,6 +28,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     flags.DEFINE_integer("processes", None, "The number of processes.", lower_bound=1, flag_values=given)
     flags.DEFINE_integer("process", None, "This one's number, from 0.", lower_bound=0, flag_values=given)
+    purpose = "Seconds to wait for all processes to join. Default: 300."
+    flags.DEFINE_integer("join_timeout", 300, purpose, 1, 86_400, flag_values=given)
     experiment, data_dir = parse_experiment_flags(given, __doc__, arguments, "workdir")
     workdir, by_hand = path_or_url(given.workdir), _names_hosts(given)
 
@@ -35,7 +37,7 @@ def main(arguments: Sequence[str]) -> None:
     from tcoh.scale import devices, hosts
 
     if by_hand or given.distributed:
-        hosts.join(given.coordinator, given.processes, given.process)
+        hosts.join(given.coordinator, given.processes, given.process, given.join_timeout)
     elif experiment.config.experiment == "incremental":
         devices.split_cpu(
             len(experiment.points()) * max(each.runs for each in experiment.resolved().values())

@@ -3,7 +3,6 @@
 Improves a model from unlabelled videos and folders. MODEL2 may be MODEL. `tcoh undo` takes the tuning back.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 from absl import flags
@@ -28,31 +27,42 @@ def main(arguments: Sequence[str]) -> None:
             "nothing to learn from: name a video or a folder after the model, or give --labelled"
         )
 
-    from tcoh.classifier.model_file import save_model
     from tcoh.classifier.stream import encode_labelled, encode_shots, read_shots
     from tcoh.classifier.tuning import add_labelled, check_strategy, make_tuner
     from tcoh.cli import learning_reports as reports
-    from tcoh.data.footage import find_labelled, find_sources
+    from tcoh.data.footage import check_videos, find_labelled, find_sources
 
     check_strategy(given.strategy)
-    model = before = footage.open_model(name)
-    sources = find_sources(inputs, on_skip=footage.report_skip)
-    out, report = footage.model_output(given.out), []
-    if given.labelled:
-        labelled = find_labelled(user_path(given.labelled), min_classes=1, on_skip=footage.report_skip)
-        model, added = add_labelled(
-            model, encode_labelled(labelled, model.encoder, given.fps, footage.progress)
+    with footage.summing_skips() as on_skip:
+        sources = find_sources(inputs, on_skip=on_skip)
+        labelled = given.labelled and find_labelled(user_path(given.labelled), min_classes=1, on_skip=on_skip)
+    check_videos(sources)
+    report: list[str] = []
+    damage: list[InputError] = []
+    with footage.model_output(given.out) as out:
+        model = before = footage.open_model(name, history=True)
+        if labelled:
+            model, added = add_labelled(
+                model, encode_labelled(labelled, model.encoder, given.fps, footage.progress)
+            )
+            report += reports.labelled_report(added, before.knowledge.classes, model.knowledge.classes)
+            for line in reports.confusion_warnings(added):
+                footage.say(line)
+        if sources:
+            tuner = make_tuner(model, given.strategy)
+            shots = footage.progress(read_shots(sources, model.encoder.size, given.fps, damage.append))
+            for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
+                tuner.feed(chunk.novel())
+            if damage and not (labelled or tuner.tally.read):
+                raise damage[0]
+            tuner.flush()
+            model = tuner.result()
+            report += reports.tally_report(tuner.tally, sources)
+        learned_from = [f"--labelled={given.labelled}"] * bool(labelled) + inputs
+        out.save(before.after(model, footage.now(), f"tune {footage.some_of(learned_from)}"))
+    print(*report, *reports.method_report(before, model), f"Saved {out.path}", sep="\n")
+    if damage:
+        raise InputError(
+            f"{len(damage):,} of the files could not be read to the end. The model has learned from all the "
+            "rest, and is saved.\n" + footage.some_of(list(map(str, damage)), "\n")
         )
-        report += reports.labelled_report(added, before.knowledge.classes, model.knowledge.classes)
-        for line in reports.confusion_warnings(added):
-            footage.say(line)
-    if sources:
-        tuner = make_tuner(model, given.strategy)
-        shots = footage.progress(read_shots(sources, model.encoder.size, given.fps))
-        for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
-            tuner.feed(chunk.novel())
-        tuner.flush()
-        model = tuner.result()
-        report += reports.tally_report(tuner.tally, sources)
-    save_model(dataclasses.replace(model, previous=before.knowledge) if given.labelled else model, out)
-    print(*report, *reports.method_report(before, model), f"Saved {out}", sep="\n")

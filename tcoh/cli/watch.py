@@ -1,17 +1,22 @@
 """tcoh watch MODEL SOURCE [--out=MODEL2]
 
 Prints the CSV of `tcoh predict` as a video plays, and learns from each frame after predicting it. SOURCE is a
-file, a named pipe, - for standard input, or camera:0. The model is saved at the end, and on Ctrl-C.
+file, a named pipe, - for standard input, or camera:0 (see `tcoh cameras`), perhaps with a size and a rate, as
+in camera:0,1280x720@30. The model is saved at the end, and on Ctrl-C.
 """
 
+import collections
+import contextlib
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse
+from tcoh.cli.stopper import Stopper, discard_output
+from tcoh.report.text import csv_line
 
 _SAVE_SECONDS = 300
 
@@ -27,33 +32,49 @@ def main(arguments: Sequence[str]) -> None:
     footage.define_unknown(given)
     name, spec = parse(given, __doc__, arguments, least=2, most=2)
 
-    from tcoh.classifier.model_file import save_model
     from tcoh.classifier.stream import read_shots
     from tcoh.classifier.tuning import check_strategy, make_tuner
-    from tcoh.classifier.watch import FIRST_BATCH, Stopper, watch
+    from tcoh.classifier.watch import FIRST_BATCH, watch
     from tcoh.cli.learning_reports import method_report, tally_report
-    from tcoh.data.footage import live_source
+    from tcoh.data.footage import SourceKind, live_source
 
     source = live_source(spec)
     check_strategy(given.strategy)
-    model = footage.open_model(name)
-    out = footage.model_output(given.out or name) if given.save else None
-    tuner, stopper = make_tuner(model, given.strategy, FIRST_BATCH), Stopper()
-    with stopper.listening():
-        footage.say(f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C stops.")
-        shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps))
-        saved_at = time.monotonic()
+    stopper, dropped = Stopper(), collections.Counter[str]()
+
+    def write(row: Iterable[object]) -> None:
         try:
-            write = footage.csv_output(footage.COLUMNS)
-            for reading in watch(tuner, shots, lag=given.lag, unknown=given.unknown):
-                write(footage.prediction_row(reading.frame, reading.beliefs, model.knowledge.classes))
-                sys.stdout.flush()
-                if out and time.monotonic() > saved_at + _SAVE_SECONDS:
-                    save_model(tuner.result(), out)
-                    saved_at = time.monotonic()
-        finally:  # A live stream cannot be played again, so what came before a failure is kept.
-            if out and tuner.tally.read:
-                tuner.flush()
-                save_model(tuner.result(), out)
-                report = tally_report(tuner.tally, [source]) + method_report(model, tuner.result())
-                footage.say("\n".join([*report, f"Saved {out}"]))
+            sys.stdout.write(csv_line(row))
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            discard_output(sys.stdout.fileno())
+            stopper.stopped = True
+
+    with footage.model_output(given.out or name) if given.save else contextlib.nullcontext() as out:
+        model, began = footage.open_model(name, history=given.save), footage.now()
+        tuner, saved_at = make_tuner(model, given.strategy, FIRST_BATCH), time.monotonic()
+        on_damage = (lambda _: dropped.update([spec])) if source.kind is SourceKind.LIVE else None
+        with stopper.listening():
+            footage.say(
+                f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C stops."
+            )
+            shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps, on_damage))
+            try:
+                write(footage.COLUMNS)
+                for reading in watch(tuner, shots, lag=given.lag, unknown=given.unknown):
+                    write(footage.prediction_row(reading.frame, reading.beliefs, model.knowledge.classes))
+                    if out and time.monotonic() > saved_at + _SAVE_SECONDS:
+                        out.save(model.after(tuner.result(), began, f"watch {spec}"))
+                        saved_at = time.monotonic()
+            finally:  # A live stream cannot be played again, so what came before a failure is kept.
+                report = [f"Damaged frames, which were dropped: {dropped.total():,}."] * bool(dropped)
+                if out and (tuner.tally.read or stopper.stopped):
+                    tuner.flush()
+                    out.save(model.after(tuner.result(), began, f"watch {spec}"))
+                    report += tally_report(tuner.tally, [source]) + method_report(model, tuner.result())
+                    report.append(f"Saved {out.path}")
+                try:
+                    for line in report:
+                        footage.say(line)
+                except BrokenPipeError:
+                    discard_output(sys.stderr.fileno())

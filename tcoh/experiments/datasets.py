@@ -7,8 +7,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from tcoh.data import cifar, coil, image_folders, norb, places, svhn, toys
+from tcoh.data.norb.files import half_views, validation_objects
 from tcoh.data.stills import Labelled, Stills
 from tcoh.data.turntable.benchmark import Benchmark
+from tcoh.data.turntable.walks import POSES
 from tcoh.errors import InputError, unknown_choice
 from tcoh.storage import user_path
 
@@ -17,7 +19,7 @@ STILLS = ("toys", "norb", "norb_stereo", "svhn", "cifar10", "cifar100", "folder"
 
 
 def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool = False) -> Benchmark:
-    """Validation split n > 0 has walks of seed n and, on COIL-100, the poses midway between the test's."""
+    """Validation split n > 0 has walks of seed n, and holds no frame of the test sets."""
     match data.name:
         case "toys":
             return toys.load_benchmark(seed=data.validation, batches=data.batches, every_frame=every_frame)
@@ -31,6 +33,8 @@ def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool
                 batches=data.batches,
                 every_frame=every_frame,
                 source=data.source,
+                validation=data.validation > 0,
+                twins=data.twins,
             )
         case "coil":
             return coil.load_benchmark(
@@ -40,19 +44,22 @@ def load_benchmark(data: ConfigDict, data_dir: Path | None, *, every_frame: bool
                 batches=data.batches,
                 every_frame=every_frame,
                 source=data.source,
+                validation=data.validation > 0,
+                twins=data.twins,
             )
     raise unknown_choice("data.name", data.name, BENCHMARKS)
 
 
 def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
-    """To validate, NORB's halves change places, and other data sets test on a tenth of their training set."""
+    """A validation split tests on a tenth of the training set or, in NORB, on two fifths of its objects."""
     stills = _read_stills(data, data_dir)
     if not data.validation:
         return stills
-    train, test = stills.test, stills.train
-    if not data.name.startswith("norb"):
-        held = np.random.default_rng(data.validation).permutation(len(test.labels)) % 10 == 0
-        train, test = (Labelled(test.images[rows], test.labels[rows]) for rows in (~held, held))
+    images, labels = stills.train
+    held = np.random.default_rng(data.validation).permutation(len(labels)) % 10 == 0
+    if data.name.startswith("norb"):
+        held = np.isin(half_views("training") // POSES, validation_objects(data.validation)[1])
+    train, test = (Labelled(images[rows], labels[rows]) for rows in (~held, held))
     description = f"{stills.description}, validation split"
     return dataclasses.replace(stills, train=train, test=test, description=description)
 
@@ -71,6 +78,7 @@ def idle_keys(name: str) -> set[str]:
     applies = {
         "data.mindists": name.startswith("norb"),
         "data.source": name not in ("toys", "folder"),
+        "data.twins": name in ("norb", "norb50", "coil"),
         "data.unlabelled": name == "folder",
     }
     return {key for key, does in applies.items() if not does}

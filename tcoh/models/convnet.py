@@ -33,6 +33,7 @@ class ConvNet13(nn.Module):
         local_contrast: Normalises the contrast around each pixel first.
         dropout: After each max pooling.
         dtype: Of the convolutions. Parameters and statistics stay float32.
+        first_spread: Above 0, the standard deviation of all first weights. Otherwise it follows the fan-in.
     """
 
     classes: int
@@ -42,13 +43,15 @@ class ConvNet13(nn.Module):
     local_contrast: bool = False
     dropout: float = 0.5
     dtype: Any = jnp.float32
+    first_spread: float = 0.0
 
     @nn.compact
     def __call__(self, images: Float[Array, "image 32 32 channel"], *, train: bool = False) -> Activations:
         chex.assert_shape(images, (None, 32, 32, None))
+        fixed = nn.initializers.normal(self.first_spread) if self.first_spread else None
 
         def layer(maps: Maps, channels: int, size: int = 3, stride: int = 1, padding: str = "SAME") -> Maps:
-            return _Layer(channels, size, stride, padding)(maps, train)
+            return _Layer(channels, size, stride, padding, fixed or nn.initializers.he_normal())(maps, train)
 
         def scaled(channels: int) -> int:
             return max(round(channels * self.width), 1)
@@ -61,7 +64,8 @@ class ConvNet13(nn.Module):
             maps = nn.Dropout(self.dropout, deterministic=not train)(max_pool(maps))
         maps = layer(layer(layer(maps, scaled(512), padding="VALID"), scaled(256), 1), self.features, 1)
         features = maps.astype(jnp.float32).mean(axis=(1, 2))
-        return Activations(nn.Dense(self.classes)(features), features)
+        head = nn.Dense(self.classes, kernel_init=fixed or nn.linear.default_kernel_init)
+        return Activations(head(features), features)
 
 
 class _Layer(nn.Module):
@@ -71,11 +75,12 @@ class _Layer(nn.Module):
     size: int
     stride: int
     padding: str
+    first_weights: nn.initializers.Initializer
 
     @nn.compact
     def __call__(self, maps: Maps, train: bool) -> Maps:
         shape = (self.size, self.size, maps.shape[-1], self.channels)
-        kernel = self.param("kernel", nn.initializers.he_normal(), shape).astype(maps.dtype)
+        kernel = self.param("kernel", self.first_weights, shape).astype(maps.dtype)
         maps = _convolve(maps, kernel, self.stride, self.padding)
         norm = nn.BatchNorm(use_running_average=not train, momentum=0.9, dtype=maps.dtype)
         return nn.leaky_relu(norm(maps.reshape(-1, self.channels)), 0.1).reshape(maps.shape)

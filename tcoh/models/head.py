@@ -3,6 +3,8 @@
 import flax.linen as nn
 from jaxtyping import Array, Float
 
+from tcoh.models.convnet import Activations
+
 Features = Float[Array, "time feature"]
 
 
@@ -30,3 +32,17 @@ class Head(nn.Module):
     def embedding(self, features: Features, *, train: bool = False) -> Float[Array, "time hidden"]:
         """What the last layer reads."""
         return nn.relu(self.norm(self.dense(features), use_running_average=not train))
+
+
+class NoisyHead(nn.Module):
+    """A `Head` in `ConvNet13`'s place, with its settings. Dropout of inputs stands in for augmentation."""
+
+    classes: int
+    features: int = 128
+    dropout: float = 0.5
+
+    @nn.compact
+    def __call__(self, inputs: Features, *, train: bool = False) -> Activations:
+        layers = Head(self.classes, self.features)
+        hidden = layers.embedding(nn.Dropout(self.dropout, deterministic=not train)(inputs), train=train)
+        return Activations(layers.head(hidden), hidden)

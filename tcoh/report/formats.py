@@ -7,7 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from tcoh.report.comparison import FIGURES, NAMES
-from tcoh.report.text import latex_safe, markdown_safe, spreadsheet_safe
+from tcoh.report.text import csv_text, latex_safe, markdown_safe
 
 _HEADERS = {"test_set": "test set", "held_out": "odd turns"}
 _SIGNED = ("gain", "difference")
@@ -16,11 +16,10 @@ _SIGNED = ("gain", "difference")
 def as_csv(table: pd.DataFrame) -> str:
     """Numbers only, each with half the width of its interval in the next column."""
     figures = [each for name in FIGURES for each in (name, f"{name}_interval")]
-    table = table.reindex(columns=[*NAMES, "seeds", "runs", *figures, "against", "pairs"]).astype(
-        {"pairs": "Int64"}
+    table = table.reindex(columns=[*NAMES, "seeds", "runs", *figures, "against", "pairs"])
+    return csv_text(
+        table.assign(pairs=table.pairs.map("{:.0f}".format, na_action="ignore")), float_format="%.3f"
     )
-    safe = table.assign(**{name: table[name].map(spreadsheet_safe) for name in (*NAMES, "against")})
-    return safe.to_csv(index=False, float_format="%.3f", lineterminator="\n")
 
 
 def as_markdown(table: pd.DataFrame, notes: Sequence[str]) -> str:

@@ -43,4 +43,6 @@ def write_report(results: Results, folder: Path) -> str:
     write_atomically(folder / "curves.png", plot)
     if len(results.memory):
         write_atomically(folder / "memory.png", plot_memory(results.memory, results.descriptions[0]))
+    else:
+        (folder / "memory.png").unlink(missing_ok=True)  # That of an earlier report in this folder.
     return text

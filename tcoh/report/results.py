@@ -9,7 +9,7 @@ import pandas as pd
 
 from tcoh.errors import InputError
 from tcoh.report.record import RECORD, Line, Record, Tables, read_part, read_record
-from tcoh.report.text import from_spreadsheet, spreadsheet_safe
+from tcoh.report.text import csv_text, from_spreadsheet
 from tcoh.storage import write_atomically
 
 TABLES = ("curves.csv", "measures.csv", "batches.csv", "memory.csv", "search.csv")
@@ -65,7 +65,7 @@ def write_tables(workdir: Path) -> None:
     tables["measures"] = curves[KEYS + [name for name in curves if name not in (*KEYS, "accuracy")]]
     tables["curves"] = curves[[*KEYS, "accuracy"]]  # Last, as it marks the runs in it as written.
     for name, table in tables.items():
-        text = table.map(spreadsheet_safe).to_csv(index=False, lineterminator="\n")
+        text = csv_text(table)
         write_atomically(workdir / f"{name}.csv", text)
 
 

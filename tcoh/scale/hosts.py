@@ -1,5 +1,8 @@
 """The processes of one job. All run the same program, and process 0 alone touches the workdir."""
 
+import os
+import sys
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,16 +16,42 @@ from tcoh.errors import InputError
 Result = TypeVar("Result")
 
 
-def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
-    """Waits for the other processes. With no coordinator, JAX asks Slurm, Open MPI or the TPU pod."""
+def join(coordinator: str | None, processes: int | None, process: int | None, seconds: int) -> None:
+    """Waits so long for the other processes. With no coordinator, JAX asks Slurm, Open MPI or the TPU pod."""
+
+    def give_up() -> None:
+        where = coordinator or "the cluster's coordinator"
+        print(
+            f"tcoh: not all processes had joined {where} after {seconds} seconds. Check that each runs, "
+            "that process 0 is on that host, and that its port is open. --join_timeout waits longer.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(1)  # The wait cannot be interrupted.
+
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM for itself.
-    detection = "deactivate" if coordinator else None
+    # JAX raises nothing at its own time limit, but aborts the process, so ours comes first.
+    timer = threading.Timer(seconds, give_up)
+    timer.start()
     try:
-        jax.distributed.initialize(coordinator, processes, process, cluster_detection_method=detection)
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process,
+            cluster_detection_method="deactivate" if coordinator else None,
+            initialization_timeout=2 * seconds + 60,
+        )
     except ValueError as error:
         raise InputError(
             f"--distributed found no cluster ({error}). Give --coordinator, --processes and --process."
         ) from error
+    except (RuntimeError, LookupError, OSError) as error:
+        raise InputError(
+            f"cannot join the other processes at {coordinator or 'the cluster'}: {error}. "
+            "Process 0 needs that port to be free."
+        ) from error
+    finally:
+        timer.cancel()
 
 
 def is_writer() -> bool:

@@ -62,6 +62,13 @@ def test_an_unfinished_job_is_reported_with_what_it_lacks(tcoh, workdir):
     assert (result.code, "has not finished a run" in result.err) == (2, True)
 
 
+def test_a_reused_folder_keeps_no_picture_of_an_earlier_report(tcoh, workdir, tmp_path):
+    (out := tmp_path / "report").mkdir()
+    (out / "memory.png").write_bytes(b"stale")
+    assert tcoh("report", workdir, f"--out={out}").code == 0
+    assert sorted(each.name for each in out.iterdir()) == ["curves.png", "summary.md"]
+
+
 def test_pictures(tcoh, tmp_path):
     small = ["--config.data.batches=2", "--config.htm.level2_coincidences=40", "--config.htm.winners=2"]
     assert tcoh("pictures", "--config=demo", f"--out={tmp_path}", *small).code == 0

@@ -160,6 +160,8 @@ def test_a_new_class_with_an_awkward_name_and_undo(tcoh, footage, model, tmp_pat
     assert json.loads(scores.out)["per_class"] == {name: 1}
     assert tcoh("undo", model).code == 0
     assert same_knowledge(load_model(model).knowledge, load_model(footage / "tuned").knowledge)
+    assert tcoh("undo", model).code == 0
+    assert same_knowledge(load_model(model).knowledge, load_model(footage / "fitted").knowledge)
     assert "no tuning to undo" in tcoh("undo", model).err
 
 
@@ -223,7 +225,7 @@ def test_unrelated_photos_are_not_smoothed_or_learned_and_cost_no_undo(tcoh, foo
     assert smoothed == plain
     model.chmod(0o600)
     assert "Most frames were skipped" in tcoh("tune", model, photos, f"--out={model}").out
-    assert same_knowledge(load_model(model).previous, load_model(footage / "fitted").knowledge)
+    assert same_knowledge(load_model(model).history[0].before, load_model(footage / "fitted").knowledge)
     assert model.stat().st_mode & 0o777 == 0o600
 
 
@@ -310,7 +312,7 @@ def test_damage_anywhere_is_refused_or_harmless(tmp_path):
             refused += "broken" in str(error)
         else:
             assert same_knowledge(loaded.knowledge, original.knowledge)
-            assert same_knowledge(loaded.previous, original.previous)
+            assert same_knowledge(loaded.history, original.history)
     assert refused > 100
 
 
@@ -318,10 +320,10 @@ def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monk
     with zipfile.ZipFile(model) as archive:
         assert not any(np.load(archive.open(name)).dtype.hasobject for name in archive.namelist())
     monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
-    assert f"{model}: this model has format 2, and needs a newer tcoh" in tcoh("undo", model).err
+    assert f"{model}: this model has format 3, and needs a newer tcoh" in tcoh("undo", model).err
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp_path, version):
     shutil.copy(SAMPLES / f"model_{version}.tcoh", model := tmp_path / "model")
     expected = list(csv.DictReader((SAMPLES / f"model_{version}.csv").read_text().splitlines()))
@@ -394,14 +396,29 @@ def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, method, tmp_path)
         assert (process.wait(), b"Saved" in process.stderr.read()) == (0, True)
     assert lines[-1].startswith(b"-,198,19.8,")
     saved = load_model(model)
-    assert same_knowledge(saved.previous, load_model(footage / "fitted").knowledge)
+    assert same_knowledge(saved.history[0].before, load_model(footage / "fitted").knowledge)
     kept = saved.knowledge.memory.entries.kinds > 0 if method == "sst_m" else saved.knowledge.verdicts >= 0
     assert kept.sum() >= 250
 
 
 @pytest.mark.usefixtures("pretrained")
-def test_a_backbone_model_carries_its_weights(tcoh, videos, tmp_path, monkeypatch):
-    flags = ("--backbone=dinov2-small", "--size=56", "--capacity=100", f"--out={tmp_path}/m")
+def test_a_model_takes_its_weights_from_the_cache_until_it_is_packed(tcoh, videos, tmp_path, monkeypatch):
+    small, packed = tmp_path / "small", tmp_path / "packed"
+    flags = ("--backbone=dinov2-small", "--size=56", "--capacity=100", f"--out={small}")
     assert tcoh("fit", videos / "labelled", *flags).code == 0
-    monkeypatch.delattr("tcoh.features.encoder.load_pretrained")
-    assert json.loads(tcoh("evaluate", tmp_path / "m", videos / "test", "--fps=3").out)["accuracy"] > 0.6
+    scores = tcoh("evaluate", small, videos / "test", "--fps=3").out
+    assert json.loads(scores)["accuracy"] > 0.6
+    assert tcoh("pack", small, f"--out={packed}").code == 0
+    assert small.stat().st_size < 1e6 < 80e6 < packed.stat().st_size
+
+    def offline(_):
+        raise model_file.InputError("no network")
+
+    other = {name: 2 * each for name, each in model_file.load_pretrained().items()}
+    for load, message in ((lambda _: other, "are not those"), (offline, "`tcoh pack`")):
+        monkeypatch.setattr(model_file, "load_pretrained", load)
+        result = tcoh("evaluate", small, videos / "test")
+        assert (result.code, message in result.err) == (2, True)
+    assert tcoh("evaluate", packed, videos / "test", "--fps=3").out == scores
+    assert tcoh("tune", packed, videos / "test/car", "--fps=3", f"--out={packed}").code == 0
+    assert load_model(packed).self_contained

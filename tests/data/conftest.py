@@ -31,6 +31,7 @@ def server(tmp_path, monkeypatch):
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{httpd.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("pooch.core.time", types.SimpleNamespace(sleep=lambda _: None))
         monkeypatch.setenv("TCOH_CACHE", str(tmp_path / "cache"))
         local = [file._replace(url=f"{url}/{file.name}") for file in norb_files.DOWNLOADS]
         monkeypatch.setattr(norb_files, "DOWNLOADS", local)

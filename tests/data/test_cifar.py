@@ -144,3 +144,14 @@ def test_real_cifar_10_is_balanced_and_suits_nearest_class_mean(real_data):
     means = np.stack([stills.train.images[stills.train.labels == n].mean(0).ravel() for n in range(10)])
     nearest = ((means**2).sum(1) - stills.test.images.reshape(-1, 3072) @ (2 * means.T)).argmin(1)
     assert (nearest == stills.test.labels).mean() > 0.25
+
+
+@pytest.mark.parametrize(
+    ("classes", "name"),
+    [(10, "data_batch_3.bin"), (10, "test_batch.bin"), (100, "train.bin"), (100, "test.bin")],
+)
+def test_a_file_cut_between_records_is_named(tmp_path, classes, name):
+    path = write_folder(tmp_path, classes) / name
+    path.write_bytes(path.read_bytes()[: -3072 - (2 if classes == 100 else 1)])
+    with pytest.raises(InputError, match=f"{name} is truncated"):
+        cifar.load_stills(tmp_path, classes=classes)

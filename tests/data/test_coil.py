@@ -138,3 +138,17 @@ def test_the_real_benchmark_suits_nearest_neighbour(real_data):
     keys, queries = (benchmark.images[clips.frames].reshape(-1, 1024) for clips in (benchmark.train, test))
     nearest = ((keys**2).sum(1) - 2 * queries @ keys.T).argmin(1)
     assert (benchmark.train.labels.ravel()[nearest // 10] == test.labels).mean() > 0.88
+
+
+def test_a_validation_split_holds_no_test_pose():
+    split = coil.protocol_poses(test_offset=30, walk_seed=1, validation=True)
+    assert not {0, 12, 24, 36, 48, 60} & {*split.train.ravel(), *split.test}
+    assert len(np.unique(split.train)) == 48
+
+
+def test_without_twins_no_pose_is_in_two_clips():
+    poses = coil.protocol_poses(batches=5, twins=False).train
+    assert {len(np.unique(poses[:, each])) for each in range(100)} == {50}
+    assert set(np.diff(poses).ravel() % 72) == {1, 4, 68, 71}  # A step, or one over a test pose.
+    with pytest.raises(InputError, match=r"data\.batches=5"):
+        coil.protocol_poses(twins=False)

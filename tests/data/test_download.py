@@ -1,5 +1,7 @@
 import hashlib
+import http.server
 import importlib.util
+import threading
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,37 @@ def test_a_file_is_downloaded_once(server, remote):
     assert download.fetch("Data", [remote]) == server.cache
     (server.folder / "a.bin").unlink()
     assert (download.fetch("Data", [remote]) / "a.bin").read_bytes() == b"content"
+
+
+@pytest.mark.parametrize("faults", [["stall", "drop", "stall midway", "refuse"], ["drop"] * 5])
+def test_a_server_that_stalls_and_drops_is_tried_five_times(server, remote, monkeypatch, faults):
+    coming, over = list(faults), threading.Event()
+
+    class Flaky(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if (fault := coming.pop(0) if coming else None) != "stall":
+                self.send_response_only(503 if fault == "refuse" else 200)
+                self.send_header("Content-Length", "7")
+                self.end_headers()
+                self.wfile.write(b"con" if fault else b"content")
+            if fault in ("stall", "stall midway"):
+                over.wait()
+
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 1)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        flaky = [remote._replace(url=f"http://127.0.0.1:{httpd.server_port}/a.bin")]
+        try:
+            if len(faults) < 5:
+                assert (download.fetch("Data", flaky) / "a.bin").read_bytes() == b"content"
+            else:
+                with pytest.raises(InputError, match=r"a\.bin failed"):
+                    download.fetch("Data", flaky)
+                assert not list(server.cache.iterdir())
+        finally:
+            over.set()
+            httpd.shutdown()
+    assert not coming
 
 
 def test_a_damaged_cached_file_is_replaced(server, remote):

@@ -13,9 +13,12 @@ import pytest
 from tcoh.data.norb import benchmark as norb
 from tcoh.data.norb import files as norb_files
 from tcoh.data.norb import lists as norb_lists
+from tcoh.data.norb import load_stills
 from tcoh.data.norb import stills as norb_stills
 from tcoh.data.turntable import walks
 from tcoh.errors import InputError
+from tcoh.experiments import datasets
+from tcoh.experiments.config.reading import load_experiment
 
 pytestmark = pytest.mark.usefixtures("server")
 
@@ -321,3 +324,44 @@ def test_the_real_benchmark_has_the_known_numbers_of_distinct_frames(real_data):
         pytest.skip("needs the authors' lists")
     distinct = [len(np.unique(clips.frames)) for clips in (benchmark.train, *benchmark.tests.values())]
     assert distinct == [8531, 8039, 6401, 4448, 2375]
+
+
+def test_swapped_real_image_files_are_named(real_data, tmp_path):
+    training, testing = norb_files.find_splits(real_data).values()
+    for link, target in zip(
+        (*training, *testing), (testing.dat, *training[1:], training.dat, *testing[1:]), strict=True
+    ):
+        (tmp_path / link.name).symlink_to(target.resolve())
+    with pytest.raises(InputError, match=r"training-dat.* holds the images of the testing half"):
+        load_stills(tmp_path)
+
+
+@pytest.mark.parametrize("segregated", [False, True])
+def test_a_validation_split_holds_no_test_frame(pristine, segregated):
+    def views(benchmark, *clips):
+        return {benchmark.images[row].tobytes() for each in clips for row in np.unique(each.frames)}
+
+    standard = norb.load_benchmark(pristine, segregated=segregated)
+    split = norb.load_benchmark(
+        pristine, walk_seed=1, validation=True, segregated=segregated, every_frame=not segregated
+    )
+    extra = [] if segregated else [norb.extra_clips(split, np.arange(50), clip_length=50, seed=0)]
+    assert not views(standard, *standard.tests.values()) & views(
+        split, split.train, *split.tests.values(), *extra
+    )
+    assert not views(split, split.train, *extra) & views(split, *split.tests.values())
+
+
+def test_validation_stills_are_other_objects_of_the_training_half(pristine):
+    data = load_experiment("madnn_norb_small", {"data.validation": 1}).config.data
+    split, standard = datasets.load_stills(data, pristine), load_stills(pristine)
+    train, test, whole = (
+        {image.tobytes() for image in each.images} for each in (split.train, split.test, standard.train)
+    )
+    assert (train | test, train & test) == (whole, set())
+    assert np.bincount(split.test.labels).tolist() == [2 * 972] * 5
+
+
+def test_without_twins_no_frame_is_in_two_clips(pristine):
+    clips = norb.load_benchmark(pristine, twins=False, mindists=(1,)).train.frames.reshape(500, 20)
+    assert sum(len(set(clip)) for clip in clips) == len(np.unique(clips))

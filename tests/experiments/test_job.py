@@ -127,6 +127,19 @@ def test_sigterm_stops_a_job_in_a_bucket_which_resumes_with_another_chunk(run, f
     assert "Plot: gs://lab/job/curves.png" in capsys.readouterr().out
 
 
+def test_a_bucket_is_locked_while_a_job_runs_and_forgets_a_refused_one(run, monkeypatch):
+    def refuse(*_):
+        with pytest.raises(InputError, match="another job is running"):
+            run("memory://refused")
+        assert MemoryFileSystem().exists("/refused/record.json")
+        raise InputError("a bad setting")
+
+    monkeypatch.setattr(Incremental, "run", refuse)
+    with pytest.raises(InputError, match="a bad setting"):
+        run("memory://refused")
+    assert not MemoryFileSystem().find("/refused")
+
+
 def test_runs_that_do_not_fit_in_memory_are_taken_in_smaller_chunks(run, tmp_path, monkeypatch):
     sizes, room = [], 3
 

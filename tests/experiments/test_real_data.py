@@ -14,7 +14,7 @@ from tcoh.experiments.jobs.job import run_job
     ],
 )
 def test_label_free_tuning_gains_on_real_data(real_data, tmp_path, config, strategy, start, gain):
-    short = {"runs": 1, "strategies": strategy, "data.mindists": 1, "stream.unlabelled_batches": 3}
+    short = {"runs": 1, "strategies": strategy, "data.mindists": 1}
     run_job(load_experiment(config, short), tmp_path, real_data, lambda *_: None)
     accuracy = pd.read_csv(tmp_path / "curves.csv").accuracy
     assert accuracy.iloc[0] > start

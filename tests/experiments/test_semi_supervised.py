@@ -105,6 +105,9 @@ def test_hidden_labels_and_test_images_change_no_weight(tmp_path, stills, name):
 def test_the_published_configs_take_real_steps(tmp_path, name, classes, labels, epochs):
     config = load_experiment(name).config
     assert (config.training.labels, config.training.epochs, config.convnet.width) == (labels, epochs, 1)
+    assert (config.training.label_smoothing, config.training.clip) == (pytest.approx(0.001 * classes), 2)
+    assert (config.convnet.first_spread, config.memory_loss.hold_confidence) == (0.05, False)
+    assert (config.augmentation.shrink, config.augmentation.distort) == (0.5, True)
     images = np.random.default_rng(0).integers(256, size=(classes + 6, 32, 32, 3), dtype=np.uint8)
     train = Labelled(images, np.arange(len(images)) % classes)
     stills = Stills(
@@ -208,6 +211,27 @@ def test_a_save_that_is_cut_short_leaves_the_checkpoint_before_it(tmp_path, monk
     checkpoints.save(tmp_path, 2, {"weights": np.full(3, 3.0)}, {})
     assert checkpoints.read(tmp_path)["state"]["weights"].tolist() == [3, 3, 3]
     assert sorted(each.name for each in tmp_path.iterdir()) == ["2", "latest.json"]
+
+
+def test_a_checkpoint_with_no_teacher_of_its_own_resumes_with_the_average_as_one(tmp_path):
+    def interrupt(activity, *_):
+        if "step 7 of 7" in activity:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, interrupt, strategies="mean_teacher")
+    saved = checkpoints.read(folder := tmp_path / "checkpoints/0-mean_teacher-run0")["state"]
+    checkpoints.save(folder, 4, saved | {"carried": ()}, {})
+    assert "mean_teacher" in run(tmp_path, strategies="mean_teacher")
+    assert checkpoints.read(folder)["state"]["carried"].keys() == saved["average"].keys()
+
+
+def test_a_head_learns_on_a_backbones_features(tmp_path):
+    changes = {"data.name": "toys", "backbone.name": "gradients", "backbone.size": 0, "runs": 1}
+    changes |= {"training.labels": 100, "training.epochs": 20, "strategies": "ma_dnn"}
+    run_job(load_experiment("madnn_cifar10_head", changes), tmp_path, None, lambda *_: None)
+    last = pd.read_csv(tmp_path / "curves.csv").iloc[-1]
+    assert (last.model, last.accuracy > 0.6) == ("head", True)
 
 
 def test_a_training_in_a_bucket_resumes_and_keeps_one_step(tmp_path):

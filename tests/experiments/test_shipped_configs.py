@@ -7,6 +7,8 @@ import pytest
 
 from tcoh.experiments.config.reading import load_experiment, shipped_configs
 
+pytestmark = pytest.mark.usefixtures("slow")
+
 SHORT = {
     "runs": 2,
     "data.name": "toys",
@@ -38,10 +40,14 @@ SHORT = {
 def test_the_first_strategy_of_the_first_case_runs_to_its_end(
     as_user, tmp_path, applicable, toy_places, name
 ):
-    case, config = next(iter(load_experiment(name).resolved().items()))
+    experiment = load_experiment(name)
+    case = next(iter(experiment.cases), "")
+    config = next(iter(experiment.of_case(case).values()))
     changes = SHORT | {"strategies": config.strategies[0]} | ({"cases": case} if case else {})
     if config.experiment == "places":
         changes |= {"data.folder": str(toy_places), "backbone.name": "histograms"}
+    if config.model == "head":
+        changes |= {"backbone.name": "histograms"}
     changes = applicable(name, changes)
     flags = [f"--config.{key}={value}" for key, value in changes.items()]
     as_user(

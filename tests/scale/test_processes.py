@@ -107,3 +107,28 @@ def test_a_training_stopped_on_two_hosts_resumes_on_three_devices_to_one_devices
 def test_a_mistake_in_one_process_ends_both(start):
     for error in finish(start(TRAINING, "job", processes=2, seeds=(0, 1)), 2):
         assert "differ in their config" in error
+
+
+@pytest.mark.parametrize(
+    ("process", "busy", "message"), [(0, False, "after 1 s"), (1, False, "after 1 s"), (0, True, "port")]
+)
+def test_a_partner_that_never_comes_or_a_busy_port_is_named(tmp_path, process, busy, message):
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{port.getsockname()[1]}"
+        port.listen() if busy else port.close()
+        flags = [
+            f"--coordinator={address}",
+            "--processes=2",
+            f"--process={process}",
+            f"--join_timeout={1 + 60 * busy}",
+        ]
+        done = subprocess.run(
+            [sys.executable, "-m", "tcoh", "run", "--config=demo", f"--workdir={tmp_path}/job", *flags],
+            env=os.environ | {"JAX_COORDINATOR_BIND_ADDRESS": address},
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 1 + busy, done.stderr
+    assert all(each in done.stderr.rpartition("tcoh: ")[2] for each in (address, message))
+    assert "Traceback" not in done.stderr

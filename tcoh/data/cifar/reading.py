@@ -113,6 +113,13 @@ def _read_native(path: Path, classes: int) -> tuple[Labelled, Labelled, tuple[st
     if len(class_names) != classes:
         raise InputError(f"{path / layout.names} names {len(class_names)} classes, not {classes}.")
     *train, test = (_parse(contents.pop(name), path / name, classes) for name in (*layout.train, layout.test))
+    # The format has no header, but the six batches are of one size, and CIFAR-100 has five to one.
+    sizes = [len(each.labels) / (5 if classes == 100 else 1) for each in train] + [len(test.labels)]
+    if min(sizes) < max(sizes):
+        short = path / layout.files[np.argmin(sizes)]
+        raise InputError(
+            f"{short} is truncated: it has too few images for the other files. Download it again."
+        )
     return Labelled(*map(np.concatenate, zip(*train, strict=True))), test, class_names
 
 

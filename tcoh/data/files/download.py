@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tcoh.errors import InputError
 from tcoh.storage import user_path
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 30  # Of silence.
+RETRIES = 4  # Each starts the file again, after a pause that grows from one second.
 
 
 class RemoteFile(NamedTuple):
@@ -33,16 +34,18 @@ def fetch(title: str, files: Sequence[RemoteFile], data_dir: Path | None = None)
 
     Args:
         title: The data set's name, for messages.
-        files: What to download. The first failure ends the attempt.
+        files: What to download. The first that fails every retry ends the attempt.
         data_dir: Where the caller looked first, and where a user is told to put the files.
     """
     import pooch
 
     cache = cache_dir()
+    registry = {file.name: f"sha256:{file.sha256}" for file in files}
+    store = pooch.Pooch(cache, "", registry, {file.name: file.url for file in files}, retry_if_failed=RETRIES)
     for file in files:
         downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
         try:
-            pooch.retrieve(file.url, f"sha256:{file.sha256}", file.name, cache, downloader=downloader)
+            store.fetch(file.name, downloader=downloader)
         except (OSError, ValueError) as error:  # Network errors are OSErrors, a bad checksum a ValueError.
             place = data_dir or f"{cache}, or in a folder that you name with --data_dir"
             urls = "".join(f"\n  {wanted.url}" for wanted in files)

@@ -2,7 +2,7 @@
 
 from tcoh.data.footage.discover import find_labelled, find_sources
 from tcoh.data.footage.live import live_source
-from tcoh.data.footage.read import read_frames
+from tcoh.data.footage.read import check_videos, read_frames
 from tcoh.data.footage.source import Frame, Source, SourceKind
 from tcoh.data.footage.write import write_video
 
@@ -10,6 +10,7 @@ __all__ = [
     "Frame",
     "Source",
     "SourceKind",
+    "check_videos",
     "find_labelled",
     "find_sources",
     "live_source",

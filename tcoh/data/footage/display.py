@@ -13,6 +13,8 @@ from tcoh.data.footage.hdr import to_standard_range
 from tcoh.data.footage.source import Pixels
 from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
 
+_CROPPABLE = "yuv420p|yuv422p|yuv444p|yuv444p16le|yuva444p16le|rgb24|rgba"
+
 
 class Display:
     """Renders the frames that share the layout of the one it was built from."""
@@ -36,7 +38,12 @@ class Display:
             time_base="1/1",
         )
         crop = self._cropper.add("crop", f"w={width}:h={height}:x={left}:y={top}:exact=1")
-        self._cropper.link_nodes(frames_in, crop, self._cropper.add("buffersink")).configure()
+        unpack = (
+            [self._cropper.add("format", _CROPPABLE)]
+            if (left % 8 or top % 2) and _crops_badly(frame.format)
+            else []
+        )
+        self._cropper.link_nodes(frames_in, *unpack, crop, self._cropper.add("buffersink")).configure()
 
     def fits(self, frame: av.VideoFrame) -> bool:
         return _layout(frame) == self._layout
@@ -52,6 +59,13 @@ class Display:
         pixels = to_standard_range(pixels, frame.color_trc)
         # A centre square stays one under quarter turns and flips, so turning comes last, where it is cheap.
         return _upright(pixels, self._matrix)
+
+
+def _crops_badly(form: av.VideoFormat) -> bool:
+    """Whether a crop from an odd column starts inside a colour sample, as in NV12, YUYV and 10-bit 4:2:0."""
+    interleaved = len({part.plane for part in form.components}) < len(form.components)
+    is_wide = form.components[0].bits > 8 and form.chroma_width(4) < 4
+    return form.is_bayer or form.is_bit_stream or is_wide or (interleaved and not form.is_rgb)
 
 
 def _layout(frame: av.VideoFrame) -> tuple[object, ...]:

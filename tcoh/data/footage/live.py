@@ -8,6 +8,9 @@ from tcoh.data.footage.source import Source, SourceKind
 from tcoh.errors import InputError
 
 STANDARD_INPUT = "-"
+CAMERA = re.compile(
+    r"camera:(?P<number>[0-9]{1,9})(?:,(?P<video_size>[0-9]+x[0-9]+))?(?:@(?P<framerate>[0-9]+(?:[./][0-9]+)?))?"
+)
 
 
 def live_source(spec: str) -> Source:
@@ -15,7 +18,7 @@ def live_source(spec: str) -> Source:
 
     A regular file gives the source that `find_sources` would, so it gets the same checks when read.
     """
-    if spec == STANDARD_INPUT or camera_number(spec) is not None:
+    if spec == STANDARD_INPUT or CAMERA.fullmatch(spec):
         return Source(spec, SourceKind.LIVE, ())
     path = Path(spec)
     try:
@@ -31,8 +34,3 @@ def live_source(spec: str) -> Source:
     raise InputError(
         f"{spec}: {problem}. Give a video file, a named pipe, - for standard input, or camera:0."
     )
-
-
-def camera_number(spec: str) -> int | None:
-    match = re.fullmatch(r"camera:([0-9]+)", spec)
-    return int(match[1]) if match else None

@@ -1,14 +1,19 @@
 """Reads any source as a stream of frames."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
-from tcoh.data.footage.source import Frame, Source, SourceKind
+from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
 from tcoh.errors import InputError
 
 
 def read_frames(
-    source: Source, *, size: int, fps: float | None = None, keep_at_least: int = 0
+    source: Source,
+    *,
+    size: int,
+    fps: float | None = None,
+    keep_at_least: int = 0,
+    on_damage: OnDamage | None = None,
 ) -> Generator[Frame, None, None]:
     """Streams `source` as upright centre squares of `size` pixels a side.
 
@@ -17,6 +22,8 @@ def read_frames(
         size: The side of each frame.
         fps: Keeps at most one frame in each 1/fps seconds. None or 0 keeps all. Images are never thinned.
         keep_at_least: A video file that `fps` would leave with fewer frames is thinned less, or not at all.
+        on_damage: Is given the error of a bad image, which is left out, or of a video file, which ends there.
+            It also hears of each frame that a live source drops.
     """
     if size < 1:
         raise InputError(f"The frame size must be at least 1, not {size}.")
@@ -28,8 +35,25 @@ def read_frames(
 
     match source.kind:
         case SourceKind.VIDEO:
-            return video.read_video(source, size=size, fps=fps, keep_at_least=keep_at_least)
+            frames = video.read_video(source, size=size, fps=fps, keep_at_least=keep_at_least)
+            return _until_damaged(frames, on_damage) if on_damage else frames
         case SourceKind.LIVE:
-            return streams.read_stream(source, size=size, fps=fps)
+            return streams.read_stream(source, size=size, fps=fps, on_damage=on_damage)
         case SourceKind.STILL | SourceKind.FRAME_FOLDER:
-            return stills.read_stills(source, size=size)
+            return stills.read_stills(source, size=size, on_damage=on_damage)
+
+
+def check_videos(sources: Iterable[Source]) -> None:
+    """Refuses at once a video that its header condemns, and which a long command would reach only late."""
+    from tcoh.data.footage import video
+
+    for source in (each for each in sources if each.kind is SourceKind.VIDEO):
+        with video.naming_errors(source.name):
+            video.check_video(source)
+
+
+def _until_damaged(frames: Iterable[Frame], on_damage: OnDamage) -> Generator[Frame, None, None]:
+    try:
+        yield from frames
+    except InputError as error:
+        on_damage(error)

@@ -3,13 +3,17 @@
 import dataclasses
 import enum
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tcoh.errors import InputError
+
 Pixels = NDArray[np.uint8]
+OnDamage = Callable[[InputError], object]
 
 
 class SourceKind(enum.StrEnum):

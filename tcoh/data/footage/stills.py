@@ -11,7 +11,7 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
-from tcoh.data.footage.source import Frame, Pixels, Source, SourceKind, name_inside
+from tcoh.data.footage.source import Frame, OnDamage, Pixels, Source, SourceKind, name_inside
 from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
 from tcoh.errors import InputError
 
@@ -23,11 +23,16 @@ _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 pillow_heif.register_heif_opener()
 
 
-def read_stills(source: Source, *, size: int) -> Generator[Frame, None, None]:
+def read_stills(source: Source, *, size: int, on_damage: OnDamage | None) -> Generator[Frame, None, None]:
     scaler = Scaler(size)
     for index, path in enumerate(source.paths):
         name = source.name if source.kind is SourceKind.STILL else name_inside(source.name, path.name)
-        yield Frame(read_image(path, name, scaler), index, None, name)
+        try:
+            yield Frame(read_image(path, name, scaler), index, None, name)
+        except InputError as error:
+            if not on_damage:
+                raise
+            on_damage(error)
 
 
 def read_image(stored: Path | bytes, name: str, scaler: Scaler) -> Pixels:

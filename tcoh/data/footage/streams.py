@@ -1,18 +1,16 @@
 """Reads pipes and cameras, which may keep a reader waiting for ever."""
 
 import contextlib
+import io
 import os
 import queue
-import sys
 import threading
 from collections.abc import Generator
 
-import av.device
-from av.container import InputContainer
-
-from tcoh.data.footage import video
-from tcoh.data.footage.live import STANDARD_INPUT, camera_number
-from tcoh.data.footage.source import Frame, Source
+from tcoh.data.footage import cameras, video
+from tcoh.data.footage.live import STANDARD_INPUT
+from tcoh.data.footage.source import Frame, OnDamage, Source
+from tcoh.data.footage.truncation import Tracker
 from tcoh.errors import InputError
 
 _PROBE_MICROSECONDS = 200_000  # FFmpeg would otherwise study up to 5 s of a stream before its first frame.
@@ -20,48 +18,45 @@ _FRAMES_AHEAD = 2
 _WAKE_SECONDS = 0.1
 
 
-def read_stream(source: Source, *, size: int, fps: float | None) -> Generator[Frame, None, None]:
+def read_stream(
+    source: Source, *, size: int, fps: float | None, on_damage: OnDamage | None
+) -> Generator[Frame, None, None]:
+    """Damaged frames are dropped. A pipe that ends in the middle of its video is an error."""
     is_camera = source.paths[0].is_char_device() if source.paths else source.name != STANDARD_INPUT
 
     def frames() -> Generator[Frame, None, None]:
-        with (
-            video.naming_errors(source.name),
-            (_open_camera if is_camera else _open_pipe)(source) as container,
-        ):
-            yield from video.decode_frames(container, source, size=size, fps=fps, drop_damaged=is_camera)
+        with video.naming_errors(source.name), contextlib.ExitStack() as held:
+            pipe = None if is_camera else _Pipe(held.enter_context(_open_pipe(source)))
+            with (
+                video.open_container(pipe, analyzeduration=str(_PROBE_MICROSECONDS))
+                if pipe
+                else cameras.open_camera(source)
+            ) as container:
+                yield from video.decode_frames(container, source, size=size, fps=fps, on_damage=on_damage)
+            if pipe and pipe.has_ended and pipe.tracker.ends_early():
+                raise InputError(
+                    f"{source.name}: the stream is truncated: it ends in the middle of the video."
+                )
 
     return _interruptible(frames())
 
 
-def _open_pipe(source: Source) -> InputContainer:
+def _open_pipe(source: Source) -> io.FileIO:
     if not source.paths and os.isatty(0):
         raise InputError("-: standard input is a terminal. Pipe a video into the command.")
-    url = video.file_url(source) if source.paths else "pipe:0"
-    return video.open_container(url, analyzeduration=str(_PROBE_MICROSECONDS))
+    return io.FileIO(source.paths[0]) if source.paths else io.FileIO(0, closefd=False)
 
 
-def _open_camera(source: Source) -> InputContainer:
-    number = camera_number(source.name)
-    try:
-        if number is None:
-            return video.open_container(str(source.paths[0].absolute()), "v4l2")
-        if sys.platform == "darwin":
-            # Cameras on a Mac refuse FFmpeg's default of 29.97 frames a second.
-            return video.open_container(f"{number}:none", "avfoundation", framerate="30")
-        if sys.platform == "win32":
-            return video.open_container(f"video={_directshow_name(number)}", "dshow")
-        return video.open_container(f"/dev/video{number}", "v4l2")
-    except av.FFmpegError as error:
-        raise InputError(f"{source.name}: cannot open this camera ({error.strerror}).") from error
+class _Pipe:
+    """Hands FFmpeg whatever has arrived, and shows it to a tracker."""
 
+    def __init__(self, file: io.FileIO) -> None:
+        self._file, self.tracker, self.has_ended = file, Tracker(), False
 
-def _directshow_name(number: int) -> str:
-    cameras = [
-        device for device in av.device.enumerate_input_devices("dshow") if "video" in device.media_types
-    ]
-    if number >= len(cameras):
-        raise InputError(f"camera:{number}: no such camera; found {len(cameras)}, numbered from 0.")
-    return cameras[number].name
+    def read(self, most: int) -> bytes:
+        self.tracker.feed(data := os.read(self._file.fileno(), most))
+        self.has_ended = not data
+        return data
 
 
 def _interruptible(frames: Generator[Frame, None, None]) -> Generator[Frame, None, None]:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from tcoh.data.footage.display import Display
-from tcoh.data.footage.source import Frame, Source, SourceKind
+from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
 from tcoh.data.footage.timing import Clock, interval_of, rate_keeping
 from tcoh.data.footage.truncation import is_truncated
 from tcoh.errors import InputError
@@ -29,7 +29,7 @@ def read_video(
 ) -> Generator[Frame, None, None]:
     url = file_url(source)
     with naming_errors(source.name):
-        _check_file(source, url)
+        check_video(source)
         if fps and keep_at_least:
             with open_container(url) as container:
                 fps = rate_keeping(keep_at_least, _packet_times(container, source.name), fps)
@@ -41,7 +41,7 @@ def file_url(source: Source) -> str:
     return f"file:{source.paths[0]}"  # Without the prefix, `take:1.mp4` would name a protocol.
 
 
-def open_container(url: str, demuxer: str | None = None, **options: str) -> InputContainer:
+def open_container(url: Any, demuxer: str | None = None, **options: str) -> InputContainer:
     return av.open(
         url,
         mode="r",
@@ -64,7 +64,12 @@ def naming_errors(name: str) -> Iterator[None]:
 
 
 def decode_frames(
-    container: InputContainer, source: Source, *, size: int, fps: float | None, drop_damaged: bool = False
+    container: InputContainer,
+    source: Source,
+    *,
+    size: int,
+    fps: float | None,
+    on_damage: OnDamage | None = None,
 ) -> Iterator[Frame]:
     """Decodes every frame, and renders those that thinning keeps."""
     stream = _video_stream(container, source.name)
@@ -73,7 +78,7 @@ def decode_frames(
     display = None
     last_interval = -1
     threaded = source.kind is not SourceKind.LIVE  # Each further thread delays the output by a frame.
-    decoded = _decode(container, stream, source, threaded=threaded, drop_damaged=drop_damaged)
+    decoded = _decode(container, stream, source, threaded=threaded, on_damage=on_damage)
     for index, frame in enumerate(decoded):
         seconds = clock.advance(_to_seconds(frame.best_effort_timestamp, stream))
         interval = interval_of(seconds, fps) if fps else index
@@ -87,14 +92,14 @@ def decode_frames(
         raise InputError(f"{source.name}: the video has no frames that can be decoded.")
 
 
-def _check_file(source: Source, url: str) -> None:
+def check_video(source: Source) -> None:
     """Refuses a file for what its headers show, without decoding anything."""
-    path = source.paths[0]
+    path, url = source.paths[0], file_url(source)
     file_size = path.stat().st_size
     if file_size == 0:
         raise InputError(f"{source.name}: the file is empty.")
     with open_container(url, codec_whitelist="none", analyzeduration="1") as container:
-        if is_truncated(path, container.format.name) or any(
+        if is_truncated(path) or any(
             entry.pos + entry.size > file_size
             for stream in container.streams.video
             for entry in stream.index_entries[-1:]
@@ -138,13 +143,14 @@ def _decode(
     source: Source,
     *,
     threaded: bool,
-    drop_damaged: bool = False,
+    on_damage: OnDamage | None = None,
 ) -> Iterator[av.VideoFrame]:
     is_live = source.kind is SourceKind.LIVE
     decoder = _decoder(stream, threaded)
     # MPEG-TS also flags the packet at the seam of two whole recordings.
     trust_packet_flags = container.format.name != "mpegts"
     count = expected_count = 0
+    ends_damaged = False
     for packet in _packets(container, stream):
         expected_count += bool(packet.size) and not packet.is_discard
         try:
@@ -153,12 +159,16 @@ def _decode(
             frames, is_damaged = [], True
         else:
             is_damaged = (trust_packet_flags and packet.is_corrupt) or any(f.is_corrupt for f in frames)
+        ends_damaged = is_damaged or (ends_damaged and not packet.size)
         if not is_damaged:
             count += len(frames)
             yield from frames
-        # A live stream joined midway cannot be decoded until its next key frame.
-        elif not (drop_damaged or (is_live and count == 0)):
+        elif not is_live:
             raise InputError(f"{source.name}: the video is truncated or damaged after {count} frames.")
+        elif on_damage and count:  # A stream joined midway cannot be decoded until its next key frame.
+            on_damage(InputError(f"{source.name}: a damaged frame after {count} others"))
+    if ends_damaged and count:
+        raise InputError(f"{source.name}: the stream is truncated, or its last frame is damaged.")
 
     # PyAV hides an error that arrives behind a good frame, as the last few do when threads decode them.
     # Some whole files also have fewer frames than packets, so a pass without threads decides.

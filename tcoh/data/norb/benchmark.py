@@ -41,6 +41,8 @@ def load_benchmark(
     every_frame: bool = False,
     segregated: bool = False,
     source: str = "files",
+    validation: bool = False,
+    twins: bool = True,
 ) -> Benchmark:
     """Loads the left camera's frames at 32×32, with one clip of each of the 50 objects in every batch.
 
@@ -56,6 +58,9 @@ def load_benchmark(
         segregated: Keeps NORB's own split of the objects. A batch has two clips of each of the 25 training
             objects, and the one test set, `test`, shows the other 25. `mindists` has no effect.
         source: `files`, or `tfds` if `data_dir` is where tensorflow-datasets prepared `smallnorb`.
+        validation: Generates walks that hold no frame of the standard test sets. If `segregated`, three of
+            each class's training objects are trained on, and the other two tested.
+        twins: False generates training walks of which no two share a frame.
     """
     if classes not in (len(CATEGORIES), OBJECTS):
         raise InputError(f"NORB has 5 or 50 classes, not {classes!r}.")
@@ -70,6 +75,8 @@ def load_benchmark(
         raise InputError("Segregated NORB has 5 classes, not 50: its test objects are never trained on.")
     if segregated and every_frame:
         raise InputError("Segregated NORB offers no extra clips, so it cannot be loaded with every_frame.")
+    if segregated and not twins:
+        raise InputError("Segregated NORB offers no walks without twins.")
 
     class_names: tuple[str, ...] = CATEGORIES
     if classes == OBJECTS:
@@ -78,17 +85,20 @@ def load_benchmark(
 
     seed = DEFAULT_WALK_SEED if walk_seed is None else int(walk_seed)
     origin: dict[str, str | int] = {"walks": "generated", "walk_seed": seed}
+    allowed = np.ones((OBJECTS, walks.POSES), bool)
     if segregated:
-        views, train, test_sets = _segregated_clips(seed, batches, clip_length)
+        views, train, test_sets = _segregated_clips(seed, batches, clip_length, validation)
         origin["segregated"] = True
     else:
-        papers_shape = (batches, clip_length) == (walks.PAPER_BATCHES, walks.PAPER_CLIP_LENGTH)
-        if walk_seed is None and papers_shape and (folder := _find_lists(data_dir, source)):
+        standard = (batches, clip_length, twins) == (walks.PAPER_BATCHES, walks.PAPER_CLIP_LENGTH, True)
+        if walk_seed is None and standard and not validation and (folder := _find_lists(data_dir, source)):
             training, tests = _read_lists(folder, mindists)
             origin = {"walks": "authors' lists"}
         else:
-            training = walks.training_walks(seed, OBJECTS, batches, clip_length)
-            tests = {mindist: walks.distant_walks(seed, training, mindist) for mindist in mindists}
+            for poses in _standard_tests(data_dir, source) if validation else ():
+                allowed[np.arange(OBJECTS)[:, None], poses] = False
+            training = walks.training_walks(seed, OBJECTS, batches, clip_length, allowed=allowed, twins=twins)
+            tests = {each: walks.distant_walks(seed, training, each, allowed=allowed) for each in mindists}
         views, train, test_sets = index_walks(training, tests, object_labels, every_frame)
 
     row_of_view = np.full(OBJECTS * walks.POSES, -1)
@@ -100,17 +110,31 @@ def load_benchmark(
     height, width = pairs.shape[2:]
 
     description = f"NORB, {len(class_names)} classes" + (", unseen test objects" if segregated else "")
+    description += ", validation split" * validation + ", no twins" * (not twins)
     description += resize.reduction_note(height, width, ORIGINAL_SIZE)
     provenance = {"data": "norb", "source_size": f"{width}x{height}", "every_frame": every_frame, **origin}
-    return Benchmark(frames, train, test_sets, class_names, description, provenance)
+    reserved = np.flatnonzero(~allowed.ravel()[views])
+    return Benchmark(frames, train, test_sets, class_names, description, provenance, reserved)
+
+
+def _standard_tests(data_dir: Path | None, source: str) -> list[np.ndarray]:
+    """The test walks that `load_benchmark` gives by default."""
+    if folder := _find_lists(data_dir, source):
+        return list(_read_lists(folder, walks.PAPER_MINDISTS)[1].values())
+    training = walks.training_walks(DEFAULT_WALK_SEED, OBJECTS)
+    return [walks.distant_walks(DEFAULT_WALK_SEED, training, each) for each in walks.PAPER_MINDISTS]
 
 
 def _segregated_clips(
-    seed: int, batches: int, clip_length: int
+    seed: int, batches: int, clip_length: int, validation: bool
 ) -> tuple[Int[np.ndarray, " frame"], Clips, dict[str, Clips]]:
-    """Free walks, with results as from `index_walks`. Two clips an object keep a batch at 50 clips."""
-    trained = np.tile(np.repeat(norb_files.half_objects("training"), 2), (batches, 1))
-    tested = np.tile(np.repeat(norb_files.half_objects("testing"), 2), walks.PAPER_BATCHES)
+    """Free walks, with results as from `index_walks`. Objects repeat to keep a batch near 50 clips."""
+    halves = norb_files.half_objects("training"), norb_files.half_objects("testing")
+    trained, tested = (
+        np.repeat(each, OBJECTS // len(each))
+        for each in (norb_files.validation_objects(seed) if validation else halves)
+    )
+    trained, tested = np.tile(trained, (batches, 1)), np.tile(tested, walks.PAPER_BATCHES)
     everywhere = np.ones((OBJECTS, walks.POSES), bool)
     train_rng, test_rng = np.random.default_rng(seed).spawn(2)
     train_views, test_views = (

@@ -136,6 +136,14 @@ def half_objects(name: str) -> Int[np.ndarray, " 25"]:
     return (np.arange(len(CATEGORIES))[:, None] * INSTANCES + instances).ravel()
 
 
+def validation_objects(seed: int) -> tuple[Int[np.ndarray, " 15"], Int[np.ndarray, " 10"]]:
+    """The training half, split into three objects of each category and the other two."""
+    objects = np.random.default_rng(seed).permuted(
+        half_objects("training").reshape(len(CATEGORIES), -1), axis=1
+    )
+    return np.sort(objects[:, :3], axis=None), np.sort(objects[:, 3:], axis=None)
+
+
 def half_views(name: str) -> Int[np.ndarray, " pair"]:
     """Every view of a half's objects, in order."""
     return (half_objects(name)[:, None] * walks.POSES + np.arange(walks.POSES)).ravel()

@@ -13,6 +13,7 @@ from tcoh.errors import InputError
 
 Chunk = tuple[Int[np.ndarray, " pair"], UInt8[np.ndarray, "pair camera height width"]]
 
+_CLEARLY = 0.05
 _TFDS_CAMERAS = ("image", "image2")
 _TFDS_LABELS = ("label_category", "instance", "label_elevation", "label_azimuth", "label_lighting")
 
@@ -27,11 +28,27 @@ def _from_files(data_dir: Path | None) -> Iterator[Chunk]:
     first, second = (split.dat for split in splits.values())
     if norb_files.read_shape(first, "dat")[2:] != norb_files.read_shape(second, "dat")[2:]:
         raise InputError(f"{first} and {second} hold images of different sizes.")
-    for name, split in splits.items():
-        pending = norb_files.read_views(split, name)
+    halves = {name: norb_files.read_views(split, name) for name, split in splits.items()}
+    for (name, split), other in zip(splits.items(), reversed(halves), strict=True):
+        pending, brightness = halves[name], []
         for pairs in norb_files.read_chunks(split.dat, "dat"):
             views, pending = np.split(pending, [len(pairs)])
+            brightness.append(pairs[:, 0, ::4, ::4].mean(axis=(1, 2)))
             yield views, pairs
+        # The two files have the same header, but each half has its lightings in an order of its own.
+        own, others = (
+            _explained(np.concatenate(brightness), halves[each] % walks.GRID[2]) for each in (name, other)
+        )
+        if others > own + _CLEARLY:
+            raise InputError(
+                f"{split.dat} holds the images of the {other} half. Swap it with {splits[other].dat}."
+            )
+
+
+def _explained(values: np.ndarray, groups: np.ndarray) -> float:
+    """The share of the values' variance that lies between the groups."""
+    means = np.bincount(groups, values) / np.bincount(groups)
+    return float(means[groups].var() / (values.var() + 1e-9))
 
 
 def _from_tfds(data_dir: Path | None) -> Iterator[Chunk]:

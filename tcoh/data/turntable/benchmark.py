@@ -27,6 +27,7 @@ class Benchmark:
         class_names: One for each label.
         description: One line for tables and plots. It says when frames are synthetic or a reduced copy.
         provenance: JSON-ready facts for the record, such as where the walks came from.
+        reserved: Rows of `images` that no clip may hold: in a validation split, the real test frames.
     """
 
     images: Float[np.ndarray, "frame 32 32"]
@@ -35,6 +36,7 @@ class Benchmark:
     class_names: tuple[str, ...]
     description: str
     provenance: Mapping[str, str | int | bool]
+    reserved: Int[np.ndarray, " frame"] = dataclasses.field(default_factory=lambda: np.zeros(0, int))
 
     def fingerprint(self) -> str:
         """SHA-256 of the frames, clips and labels."""

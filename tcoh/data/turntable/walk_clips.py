@@ -60,6 +60,7 @@ def extra_clips(benchmark: Benchmark, objects: ArrayLike, *, clip_length: int, s
     objects = objects.astype(np.int64)
 
     allowed = np.ones(len(benchmark.images), bool)
+    allowed[benchmark.reserved] = False
     for test in benchmark.tests.values():
         allowed[test.frames] = False
     rng = np.random.default_rng(seed).spawn(1)[0]  # Independent of the benchmark's walks at the same seed.

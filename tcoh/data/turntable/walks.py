@@ -69,9 +69,15 @@ def random_walks(
 
 
 def training_walks(
-    seed: int, objects: int, batches: int = PAPER_BATCHES, clip_length: int = PAPER_CLIP_LENGTH
+    seed: int,
+    objects: int,
+    batches: int = PAPER_BATCHES,
+    clip_length: int = PAPER_CLIP_LENGTH,
+    *,
+    allowed: Bool[np.ndarray, "object pose"] | bool = True,
+    twins: bool = True,
 ) -> Int[np.ndarray, "batch object time"]:
-    """Draws one free walk for each object in each batch.
+    """Draws one walk for each object in each batch, on `allowed` poses. Without `twins`, no two share a pose.
 
     Up to the paper's 200 frames an object, the rare object whose walks leave no room for a mindist-4 test
     walk is drawn again. The result therefore does not depend on which test sets are wanted.
@@ -79,20 +85,34 @@ def training_walks(
     require_integers(minimum=0, seed=seed)
     require_integers(minimum=1, objects=objects, batches=batches, clip_length=clip_length)
     rng = np.random.default_rng([seed, 0])
-    everywhere = np.ones((1, POSES), bool)
-    walks = random_walks(rng, everywhere, np.zeros((batches, objects), int), clip_length)
+    free = np.broadcast_to(allowed, (objects, POSES))
+
+    def draw(some: np.ndarray) -> np.ndarray:
+        if twins:
+            return random_walks(rng, free, np.tile(some, (batches, 1)), clip_length)
+        left, drawn = free.copy(), []
+        for _ in range(batches):
+            drawn.append(random_walks(rng, left, some, clip_length))
+            left[some[:, None], drawn[-1]] = False
+        return np.stack(drawn)
+
+    walks = draw(np.arange(objects))
     if batches * clip_length <= PAPER_BATCHES * PAPER_CLIP_LENGTH:
         for _ in range(_MAX_REDRAWS):
-            crowded = ~_open_steps(distant_poses(walks, max(PAPER_MINDISTS))).any(axis=(1, 2, 3))
+            crowded = ~_open_steps(free & distant_poses(walks, max(PAPER_MINDISTS))).any(axis=(1, 2, 3))
             if not crowded.any():
                 break
-            redrawn = np.zeros((batches, crowded.sum()), int)
-            walks[:, crowded] = random_walks(rng, everywhere, redrawn, clip_length)
+            walks[:, crowded] = draw(np.flatnonzero(crowded))
     return walks
 
 
 def distant_walks(
-    seed: int, training: Int[np.ndarray, "batch object time"], mindist: int, clips: int = PAPER_BATCHES
+    seed: int,
+    training: Int[np.ndarray, "batch object time"],
+    mindist: int,
+    clips: int = PAPER_BATCHES,
+    *,
+    allowed: Bool[np.ndarray, "object pose"] | bool = True,
 ) -> Int[np.ndarray, "clip object 20"]:
     """Draws test walks that stay at least `mindist` steps from every training pose of their object."""
     require_integers(minimum=0, seed=seed)
@@ -100,7 +120,7 @@ def distant_walks(
     objects = np.tile(np.arange(training.shape[1]), (clips, 1))
     rng = np.random.default_rng([seed, mindist])
     try:
-        return random_walks(rng, distant_poses(training, mindist), objects, PAPER_CLIP_LENGTH)
+        return random_walks(rng, allowed & distant_poses(training, mindist), objects, PAPER_CLIP_LENGTH)
     except InputError as error:
         raise InputError(
             f"The training walks leave no room for test walks at mindist {mindist}. {error} "

@@ -31,7 +31,7 @@ from tcoh.strategies.registry import STRATEGIES
 
 _SHARES = """label_weight self_confidence step familiar agreement coherence floor doubt drift collapse decay
     label_smoothing frozen blank noisy held_out unknown wrong_frames wrong_clips
-    rate ramp hold average_decay share alpha"""
+    rate ramp hold average_decay share alpha shrink early_teacher_decay teacher_decay"""
 # Inclusive ranges, by a key or its last part. Any other number must be positive.
 RANGES = {
     "seed": (0, 2**32 - 1),
@@ -53,7 +53,8 @@ RANGES = {
     "jittered": (8, 10**6),
     "stay": (0.001, 0.9999),
     **dict.fromkeys(
-        ["partial_penalty", "consistency", "lag", "skew", "lighting", "weight_decay"], (0, math.inf)
+        ["partial_penalty", "consistency", "lag", "skew", "lighting", "weight_decay", "clip", "first_spread"],
+        (0, math.inf),
     ),
     **dict.fromkeys(
         ["labels", "weight", "rotation", "colour", "pi_model", "temporal_ensembling", "mean_teacher"],
@@ -112,6 +113,7 @@ DEFAULTS = flatten(
             "mindists": (1,),
             "validation": 0,
             "unlabelled": "",
+            "twins": True,
         },
         **places.SETTINGS,
         "backbone": {"name": "gradients", "size": 0},

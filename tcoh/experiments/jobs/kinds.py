@@ -48,7 +48,7 @@ _NAMED = ("data.name", "data.source", "data.validation")
 KINDS = {
     "incremental": Kind(
         catalogue.find_methods,
-        (*_NAMED, "data.batches", "data.mindists", "stream", "chunk"),
+        (*_NAMED, "data.batches", "data.mindists", "data.twins", "stream", "chunk"),
         _clips,
         Incremental,
     ),

@@ -39,6 +39,7 @@ _OUTPUTS = (
 
 def fetch_and_check(folder: Folder, experiment: Experiment) -> None:
     """Brings any earlier work from a bucket, and refuses a folder that the job may not use."""
+    folder.lock()
     folder.pull(RECORD, *_OUTPUTS)
     _earlier_record(folder.path, experiment)
 
@@ -151,6 +152,7 @@ def _withdraw(folder: Folder, record: Record, earlier: Record) -> None:
         shutil.rmtree(workdir / name, ignore_errors=True)
     for name in ("config.yaml", RECORD):
         (workdir / name).unlink(missing_ok=True)
+    folder.push()
 
 
 def _environment() -> dict[str, Any]:

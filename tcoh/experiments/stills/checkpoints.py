@@ -7,6 +7,7 @@ import collections
 import json
 import shutil
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,13 +38,16 @@ def save(folder: Path, step: int, state: object, tables: Tables) -> None:
     _format_1(folder).unlink(missing_ok=True)
 
 
-def restore(folder: Path, fresh: State) -> tuple[State, Tables]:
-    """The saved state and tables or, with no checkpoint, `fresh` and no rows."""
+def restore(folder: Path, fresh: State, upgrade: Callable[[Any], Any] | None = None) -> tuple[State, Tables]:
+    """The saved state and tables or, with no checkpoint, `fresh` and no rows.
+
+    `upgrade` takes the saved state as nested dictionaries, and fills in what an earlier release left out.
+    """
     saved = hosts.on_writer(read, folder)
     if saved is None:
         return fresh, collections.defaultdict(list)
     try:
-        state = serialization.from_state_dict(fresh, saved["state"])
+        state = serialization.from_state_dict(fresh, upgrade(saved["state"]) if upgrade else saved["state"])
     except (ValueError, KeyError) as error:
         raise InputError(
             f"{folder} is of another training. Delete it, and that run will start again."

@@ -15,15 +15,18 @@ from ml_collections import ConfigDict
 from tcoh.arrays import map_frames
 from tcoh.data.stills import Stills
 from tcoh.errors import InputError, Stopped, unknown_choice
-from tcoh.experiments.config.keys import keys_under
+from tcoh.experiments.config.keys import arguments_section, keys_under
 from tcoh.experiments.protocol import Part, Run, balanced_rows
 from tcoh.experiments.stills import checkpoints
 from tcoh.experiments.stills.memory_snapshots import snapshot
+from tcoh.experiments.tuners.encoded import encode_stills
 from tcoh.methods.ma_dnn import losses
 from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.memory import ClassMemory
 from tcoh.methods.ma_dnn.training import Trainer, TrainingSettings, TrainState
 from tcoh.models.convnet import ConvNet13
+from tcoh.models.head import NoisyHead
+from tcoh.plugins import is_plugin
 from tcoh.report.record import Tables
 from tcoh.scale import devices, hosts
 
@@ -47,13 +50,13 @@ def find_methods(config: ConfigDict) -> list[Method]:
     for name in config.strategies:
         if name not in known:
             raise unknown_choice("strategy", name, known)
+    model, keys = "convnet13", keys_under(config, "convnet", "training", "augmentation")
+    if config.model == "head":
+        own = [arguments_section(config.backbone.name)] if is_plugin(config.backbone.name) else []
+        keys = keys_under(config, "convnet.features", "convnet.dropout", "training", "backbone", *own)
+        model, keys = "head", keys - {"training.bfloat16"}
     return [
-        Method(
-            "convnet13",
-            name,
-            keys_under(config, "convnet", "training", "augmentation", *known[name].reads),
-            known[name],
-        )
+        Method(model, name, keys | keys_under(config, *known[name].reads), known[name])
         for name in config.strategies
     ]
 
@@ -84,7 +87,7 @@ class SemiSupervised:
                 f"training.labels must be a multiple of the {self._classes} classes, not {settings.labels}"
             )
         extra = [] if stills.unlabelled is None else [stills.unlabelled]
-        self._images = np.concatenate([stills.train.images, *extra])
+        self._pixels = np.concatenate([stills.train.images, *extra])
         if not len(unlabelled := self.split(0)[1]):
             raise InputError(
                 "no image is unlabelled. Lower training.labels, or name a folder as data.unlabelled."
@@ -92,13 +95,21 @@ class SemiSupervised:
         self._steps = max(round(settings.epochs * len(unlabelled) / settings.half_batch), 1)
         self._compiled = functools.lru_cache(1)(self._compile)
 
+    @functools.cached_property
+    def _images(self) -> np.ndarray:
+        return self._inputs(self._pixels)
+
+    def _inputs(self, images: np.ndarray) -> np.ndarray:
+        """A head reads the backbone's features."""
+        return encode_stills(self._config, images) if self._config.model == "head" else images
+
     def split(self, run: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that keep their labels, equally many of each class, and all the others."""
         rng, each = np.random.default_rng([self._config.seed, run]), self._settings.labels // self._classes
         labelled = np.arange(len(self._stills.train.labels))
         if each:
             labelled = balanced_rows(self._stills, each, rng, "training.labels")
-        return labelled, np.setdiff1d(np.arange(len(self._images)), labelled)
+        return labelled, np.setdiff1d(np.arange(len(self._pixels)), labelled)
 
     def run(self, method: Method, runs: Sequence[Run], part: Part) -> list[Tables]:
         """Trains one run, going on from its checkpoint if it has one."""
@@ -106,7 +117,12 @@ class SemiSupervised:
 
         ((run, _),), (trainer, advance, classify) = runs, self._compiled(method)
         init_key, key = jax.random.split(jax.random.fold_in(jax.random.key(self._config.seed), run))
-        state, tables = checkpoints.restore(part.checkpoint, jax.jit(trainer.init)(init_key, self._images))
+        if method.model == "head":
+            part.report("encoding")
+        fresh, tested = jax.jit(trainer.init)(init_key, self._images), self._inputs(self._stills.test.images)
+        state, tables = checkpoints.restore(
+            part.checkpoint, fresh, _with_teacher if method.name == "mean_teacher" else None
+        )
         split, done = self.split(run), int(state.step)
         state, key, images = devices.replicate((state, key, self._images))
         labelled, unlabelled = (
@@ -130,7 +146,7 @@ class SemiSupervised:
                         writer.add_scalar(f"train/{name}", value, step)
                     part.report(f"step {step:,} of {self._steps:,}")
                 if number:
-                    guesses = classify(state.average, self._stills.test.images).logits.argmax(axis=1)
+                    guesses = classify(state.average, tested).logits.argmax(axis=1)
                     accuracy = float((guesses == self._stills.test.labels).mean())
                     writer.add_scalar("test/accuracy", accuracy, step)
                     names = {"run": run, "batch": number}
@@ -155,13 +171,17 @@ class SemiSupervised:
         return snapshot(jax.device_get(state.carried), features, self._config.memory_loss.temperature)
 
     def _compile(self, method: Method) -> tuple[Trainer, Any, Any]:
-        half_precision = self._settings.bfloat16 and jax.default_backend() != "cpu"
-        model = ConvNet13(
-            self._classes, **self._config.convnet, dtype=jnp.bfloat16 if half_precision else jnp.float32
-        )
-        trainer = Trainer(
-            model, method.method, Augmentation(**self._config.augmentation), self._settings, self._steps
-        )
+        config, half_precision = self._config, self._settings.bfloat16 and jax.default_backend() != "cpu"
+        if method.model == "head":
+            head = NoisyHead(self._classes, config.convnet.features, config.convnet.dropout)
+            trainer = Trainer(head, method.method, lambda _, inputs: inputs, self._settings, self._steps)
+        else:
+            model = ConvNet13(
+                self._classes, **config.convnet, dtype=jnp.bfloat16 if half_precision else jnp.float32
+            )
+            trainer = Trainer(
+                model, method.method, Augmentation(**config.augmentation), self._settings, self._steps
+            )
 
         def classify(variables: Any, images: Array) -> Any:
             return map_frames(functools.partial(trainer.activations, variables), images)
@@ -178,6 +198,11 @@ def data_parallel(trainer: Trainer) -> Any:
 
     everywhere = devices.replicated()
     return jax.jit(advance, in_shardings=everywhere, out_shardings=everywhere, donate_argnums=0)
+
+
+def _with_teacher(saved: dict[str, Any]) -> dict[str, Any]:
+    """In a checkpoint of format 1, Mean Teacher's teacher is the scored average."""
+    return saved | {"carried": saved["carried"] or saved["average"]}
 
 
 def _finite(logs: dict[str, Array], name: str, step: int) -> dict[str, float]:

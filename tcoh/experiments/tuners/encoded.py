@@ -72,6 +72,15 @@ def encode_grey(config: ConfigDict, images: np.ndarray) -> Encoded:
     return Encoded(encoder, np.concatenate([keys for _, keys in chunks]), np.zeros(len(images), bool))
 
 
+def encode_stills(config: ConfigDict, images: np.ndarray) -> np.ndarray:
+    """The backbone's features. Of a stereo pair it sees the left image."""
+    encoder = encoder_of(config)
+    colour = images if images.shape[3] == 3 else np.broadcast_to(images[..., :1], (*images.shape[:3], 3))
+    return np.concatenate(
+        [encoder.without_scene(keys) for _, keys in encode_all(colour, np.asarray, encoder)]
+    )
+
+
 def clips_of(rows: Rows, labels: np.ndarray) -> list[Clip]:
     """Splits a flow wherever its label changes."""
     starts = np.flatnonzero(np.diff(labels)) + 1

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax.scipy.special import entr
 from jaxtyping import Array, Int
 
 from tcoh.methods.ma_dnn.memory import ClassMemory, address, memory_loss, write_memory
+from tcoh.methods.trainer import Variables
 from tcoh.models.convnet import Activations
 
 
@@ -20,14 +22,16 @@ class Step(NamedTuple):
         rows: The images' numbers. The labelled ones come first.
         labels: −1 for an unlabelled image.
         seen: The network's activations for one view of each image.
-        again: Runs the network on fresh views, with the averaged weights if given True.
+        variables: The network's.
+        again: Runs the network on fresh views, with the variables that it is given.
         progress: The share of the training that is done.
     """
 
     rows: Int[Array, " image"]
     labels: Int[Array, " image"]
     seen: Activations
-    again: Callable[[bool], Activations]
+    variables: Variables
+    again: Callable[[Variables], Activations]
     progress: Array
 
 
@@ -40,13 +44,13 @@ class Terms(NamedTuple):
 
 
 class Method(NamedTuple):
-    """`terms(carried, step)`, and `init(images, classes, features)` for what is carried at first.
+    """`terms(carried, step)`, and `init(variables, images, classes, features)` for what is first carried.
 
     `reads` names its settings, as a config does.
     """
 
     terms: Callable[[Any, Step], Terms]
-    init: Callable[[int, int, int], Any] = lambda *_: ()
+    init: Callable[[Variables, int, int, int], Any] = lambda *_: ()
     uses_unlabelled: bool = True
     reads: tuple[str, ...] = ()
 
@@ -60,12 +64,14 @@ class MemoryLossSettings:
         rate: η.
         temperature: Divides the distances. The poster has none, which is 1.
         ramp: The share of the training over which λ rises from 0. The poster has none.
+        hold_confidence: Passes no gradient through max(p̂). The authors pass it.
     """
 
     weight: float = 1.0
     rate: float = 0.5
     temperature: float = 1.0
     ramp: float = 0.0
+    hold_confidence: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,6 +84,8 @@ class ConsistencySettings:
         mean_teacher: Mean Teacher's weight.
         ramp: The share of the training over which the weight rises from 0.
         decay: Of an image's ensemble of outputs, at each visit.
+        early_teacher_decay: Of the teacher's weights at each step, while the weight rises.
+        teacher_decay: After that.
     """
 
     pi_model: float = 100.0
@@ -85,15 +93,17 @@ class ConsistencySettings:
     mean_teacher: float = 100.0
     ramp: float = 0.25
     decay: float = 0.6
+    early_teacher_decay: float = 0.99
+    teacher_decay: float = 0.999
 
 
 def all_methods(memory: MemoryLossSettings, consistency: ConsistencySettings) -> dict[str, Method]:
     """Every method by name."""
     return {
         "supervised": Method(lambda carried, _: Terms({}, {}, carried), uses_unlabelled=False),
-        "pi_model": _two_views(consistency.pi_model, consistency.ramp, teacher=False),
+        "pi_model": _pi_model(consistency),
         "temporal_ensembling": _temporal_ensembling(consistency),
-        "mean_teacher": _two_views(consistency.mean_teacher, consistency.ramp, teacher=True),
+        "mean_teacher": _mean_teacher(consistency),
         "ma_dnn": _ma_dnn(memory, "entropy", "divergence"),
         "ma_dnn_no_entropy": _ma_dnn(memory, "divergence"),
         "ma_dnn_no_divergence": _ma_dnn(memory, "entropy"),
@@ -109,7 +119,14 @@ def _ma_dnn(settings: MemoryLossSettings, *kept: str) -> Method:
     def terms(memory: ClassMemory, step: Step) -> Terms:
         logits, features = step.seen
         memory = write_memory(memory, features, jax.nn.softmax(logits), step.labels, rate=settings.rate)
-        losses = memory_loss(memory, features, logits, step.labels, temperature=settings.temperature)
+        losses = memory_loss(
+            memory,
+            features,
+            logits,
+            step.labels,
+            temperature=settings.temperature,
+            hold_confidence=settings.hold_confidence,
+        )
         weight = settings.weight * ramp_up(step.progress, settings.ramp)
         # Where this is near 0, the addressing has saturated and passes no gradient to the features.
         spread = entr(address(memory, features, step.labels, temperature=settings.temperature)).sum(axis=1)
@@ -117,21 +134,40 @@ def _ma_dnn(settings: MemoryLossSettings, *kept: str) -> Method:
         return Terms({f"memory_{name}": weight * getattr(losses, name).mean() for name in kept}, logs, memory)
 
     return Method(
-        terms, lambda _, classes, features: ClassMemory.empty(classes, features), reads=("memory_loss",)
+        terms,
+        lambda _, images, classes, features: ClassMemory.empty(classes, features),
+        reads=("memory_loss",),
     )
 
 
-def _two_views(weight: float, ramp: float, *, teacher: bool) -> Method:
-    """The Π-model (Laine and Aila, 2017), or Mean Teacher (Tarvainen and Valpola, 2017)."""
+def _disagreement(step: Step, variables: Variables, ramp: float) -> Array:
+    difference = jax.nn.softmax(step.seen.logits) - jax.nn.softmax(step.again(variables).logits)
+    return ramp_up(step.progress, ramp) * (difference**2).mean()
+
+
+def _pi_model(settings: ConsistencySettings) -> Method:
+    """Laine and Aila, 2017."""
 
     def terms(carried: Any, step: Step) -> Terms:
-        difference = jax.nn.softmax(step.seen.logits) - jax.nn.softmax(step.again(teacher).logits)
+        loss = settings.pi_model * _disagreement(step, step.variables, settings.ramp)
+        return Terms({"consistency": loss}, {}, carried)
+
+    return Method(terms, reads=("consistency.ramp", "consistency.pi_model"))
+
+
+def _mean_teacher(settings: ConsistencySettings) -> Method:
+    """Tarvainen and Valpola, 2017. The teacher forgets faster during the ramp, as the student learns fast."""
+
+    def terms(teacher: Variables, step: Step) -> Terms:
+        decay = jnp.where(step.progress < settings.ramp, settings.early_teacher_decay, settings.teacher_decay)
+        moved: Any = optax.incremental_update(jax.lax.stop_gradient(step.variables), teacher, 1 - decay)
         return Terms(
-            {"consistency": weight * ramp_up(step.progress, ramp) * (difference**2).mean()}, {}, carried
+            {"consistency": settings.mean_teacher * _disagreement(step, moved, settings.ramp)}, {}, moved
         )
 
+    names = ("mean_teacher", "ramp", "early_teacher_decay", "teacher_decay")
     return Method(
-        terms, reads=("consistency.ramp", f"consistency.{'mean_teacher' if teacher else 'pi_model'}")
+        terms, lambda variables, *_: variables, reads=tuple(f"consistency.{name}" for name in names)
     )
 
 
@@ -151,4 +187,4 @@ def _temporal_ensembling(settings: ConsistencySettings) -> Method:
         )
 
     reads = tuple(f"consistency.{name}" for name in ("temporal_ensembling", "ramp", "decay"))
-    return Method(terms, lambda images, classes, _: jnp.zeros((images, classes)), reads=reads)
+    return Method(terms, lambda _, images, classes, features: jnp.zeros((images, classes)), reads=reads)

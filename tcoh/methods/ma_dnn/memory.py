@@ -36,7 +36,7 @@ class MemoryLoss(NamedTuple):
     Attributes:
         entropy: H(p̂). Its gradient reaches the features of unlabelled samples, through the addressing.
         divergence: max(p̂) · KL(p ‖ p̂). Its gradient reaches the logits, and the features as `entropy`'s
-            does. max(p̂) is held constant, or the loss would reward doubt.
+            does, through max(p̂) too.
     """
 
     entropy: Float[Array, " sample"]
@@ -74,10 +74,20 @@ def read_memory(memory: ClassMemory, features: Features, labels: Labels, *, temp
 
 
 def memory_loss(
-    memory: ClassMemory, features: Features, logits: Rows, labels: Labels, *, temperature: float = 1.0
+    memory: ClassMemory,
+    features: Features,
+    logits: Rows,
+    labels: Labels,
+    *,
+    temperature: float = 1.0,
+    hold_confidence: bool = False,
 ) -> MemoryLoss:
-    """H(p̂) and max(p̂) · KL(p ‖ p̂), where p is the softmax of the logits."""
+    """H(p̂) and max(p̂) · KL(p ‖ p̂), where p is the softmax of the logits.
+
+    `hold_confidence` passes no gradient through max(p̂), which otherwise rewards doubt. The authors pass it.
+    """
     chex.assert_shape(logits, (len(features), len(memory.keys)))
     recalled = read_memory(memory, features, labels, temperature=temperature) + _FLOOR
     divergence = (jax.nn.softmax(logits) * (jax.nn.log_softmax(logits) - jnp.log(recalled))).sum(axis=1)
-    return MemoryLoss(entr(recalled).sum(axis=1), jax.lax.stop_gradient(recalled.max(axis=1)) * divergence)
+    confidence = (jax.lax.stop_gradient(recalled) if hold_confidence else recalled).max(axis=1)
+    return MemoryLoss(entr(recalled).sum(axis=1), confidence * divergence)

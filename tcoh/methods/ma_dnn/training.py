@@ -1,24 +1,25 @@
 """One training step, which all the methods share."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Int, PRNGKeyArray, UInt8
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
-from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.losses import Method, Step
 from tcoh.methods.trainer import Loss, Variables, descend, smoothed_cross_entropy
 from tcoh.models.convnet import Activations, ConvNet13
+from tcoh.models.head import NoisyHead
 
-Pixels = UInt8[Array, "image 32 32 channel"]
+Pixels = UInt8[Array, "image 32 32 channel"] | Float[Array, "image feature"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    """The defaults are MA-DNN's for CIFAR-10.
+    """The config `madnn_cifar10` has the authors' values.
 
     Attributes:
         labels: Labelled images in all, shared equally among the classes. 0 keeps every label.
@@ -27,9 +28,9 @@ class TrainingSettings:
         learning_rate: Of SGD with Nesterov momentum 0.9.
         hold: The share of the training before the rate starts its linear fall to 0.
         weight_decay: On the kernels.
+        clip: Above 0, the limit of each number in a gradient.
         label_smoothing: The share of each label that is spread over all classes.
-        average_decay: The weights that are scored, and teach in Mean Teacher, are averaged with the decay
-            min(this, (1 + t) / (10 + t)).
+        average_decay: The weights that are scored are averaged with the decay min(this, (1 + t) / (10 + t)).
         evaluations: Evenly spaced, each with a checkpoint.
         bfloat16: Whether an accelerator convolves in it. A CPU never does.
     """
@@ -40,6 +41,7 @@ class TrainingSettings:
     learning_rate: float = 0.1
     hold: float = 0.5
     weight_decay: float = 4e-5
+    clip: float = 0.0
     label_smoothing: float = 0.001
     average_decay: float = 0.9999
     evaluations: int = 50
@@ -60,16 +62,16 @@ class TrainState(NamedTuple):
 class Trainer:
     """Pure functions that train a network by one method for a number of steps."""
 
-    model: ConvNet13
+    model: ConvNet13 | NoisyHead
     method: Method
-    augment: Augmentation
+    augment: Callable[[PRNGKeyArray, Array], Array]
     settings: TrainingSettings
     steps: int
 
     def init(self, key: PRNGKeyArray, images: Pixels) -> TrainState:
         """The same key gives every method the same network. `images` are all the training images."""
-        variables = self.model.init(key, images[:1] / 255)
-        carried = self.method.init(len(images), self.model.classes, self.model.features)
+        variables = self.model.init(key, _floats(images[:1]))
+        carried = self.method.init(variables, len(images), self.model.classes, self.model.features)
         return TrainState(
             jnp.zeros((), int), variables, variables, self._optimizer.init(variables["params"]), carried
         )
@@ -81,17 +83,17 @@ class Trainer:
         keys = jax.random.split(jax.random.fold_in(key, state.step), (2, 2))
 
         def look(variables: Variables, view: int) -> tuple[Activations, Variables]:
-            views, rngs = self.augment(keys[view, 0], pixels / 255), {"dropout": keys[view, 1]}
+            views, rngs = self.augment(keys[view, 0], _floats(pixels)), {"dropout": keys[view, 1]}
             return self.model.apply(variables, views, train=True, rngs=rngs, mutable=["batch_stats"])  # type: ignore[return-value]
 
         def loss(variables: Variables) -> Loss:
             seen, statistics = look(variables, 0)
 
-            def again(averaged: bool) -> Activations:
-                return look(state.average if averaged else variables, 1)[0]
-
             marked = jnp.pad(labels, (0, len(rows) - len(labels)), constant_values=-1)
-            terms = self.method.terms(state.carried, Step(rows, marked, seen, again, state.step / self.steps))
+            step = Step(
+                rows, marked, seen, variables, lambda other: look(other, 1)[0], state.step / self.steps
+            )
+            terms = self.method.terms(state.carried, step)
             supervised = smoothed_cross_entropy(
                 seen.logits[: len(labels)], labels, self.settings.label_smoothing
             )
@@ -109,7 +111,7 @@ class Trainer:
 
     def activations(self, variables: Variables, pixels: Pixels) -> Activations:
         """Of each image on its own, with no augmentation."""
-        return self.model.apply(variables, pixels / 255)  # type: ignore[return-value]
+        return self.model.apply(variables, _floats(pixels))  # type: ignore[return-value]
 
     @property
     def _optimizer(self) -> optax.GradientTransformation:
@@ -119,5 +121,10 @@ class Trainer:
             optax.add_decayed_weights(
                 settings.weight_decay, lambda params: jax.tree.map(lambda x: x.ndim > 1, params)
             ),
+            *([optax.clip(settings.clip)] if settings.clip else []),
             optax.sgd(schedule, momentum=0.9, nesterov=True),
         )
+
+
+def _floats(pixels: Pixels) -> Array:
+    return pixels / 255 if pixels.dtype == jnp.uint8 else pixels

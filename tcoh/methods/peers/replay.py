@@ -75,7 +75,9 @@ def ma_dnn(
 
     def term(state: ReplayState, features: Array, logits: Array, marked: Labels, _other: Frames) -> Any:
         memory = write_memory(state.carried, features, jax.nn.softmax(logits), marked)
-        entropy, divergence = memory_loss(memory, features, logits, marked, temperature=temperature)
+        entropy, divergence = memory_loss(
+            memory, features, logits, marked, temperature=temperature, hold_confidence=True
+        )
         return weight * (entropy + divergence).mean(), memory
 
     (features, logits), _ = jax.jit(look, static_argnums=0)(model, variables, frames)

@@ -5,11 +5,15 @@ import subprocess
 import sys
 import threading
 import types
+from fractions import Fraction
 
 import av
+import numpy as np
 import pytest
 
-from tcoh.data.footage import SourceKind, live_source, read_frames, streams, video
+from tcoh.cli.main import main
+from tcoh.data.footage import SourceKind, cameras, live_source, read_frames, video
+from tcoh.data.footage.display import Display
 from tcoh.errors import InputError
 
 COUNT_FRAMES = """
@@ -22,8 +26,9 @@ except KeyboardInterrupt:
 """
 
 
-def read_through_pipe(tmp_path, data):
+def read_through_pipe(tmp_path, data, **options):
     pipe = tmp_path / "pipe"
+    pipe.unlink(missing_ok=True)
     os.mkfifo(pipe)
 
     def write():
@@ -31,7 +36,7 @@ def read_through_pipe(tmp_path, data):
             pipe.write_bytes(data)
 
     threading.Thread(target=write, daemon=True).start()
-    return list(read_frames(live_source(str(pipe)), size=16))
+    return list(read_frames(live_source(str(pipe)), size=16, **options))
 
 
 @pytest.mark.parametrize(
@@ -48,6 +53,20 @@ def read_through_pipe(tmp_path, data):
 def test_named_pipe(media, tmp_path, name, options):
     data = media.encode(tmp_path / name, media.clip(), **options).read_bytes()
     media.assert_shows(read_through_pipe(tmp_path, data), media.clip())
+    for kept in (0.55, 0.7, 0.9, 0.97) if name != "a.h264" else ():  # That has no lengths to check.
+        with pytest.raises(InputError, match=r"pipe: .*truncated"):
+            read_through_pipe(tmp_path, data[: int(kept * len(data))])
+
+
+def test_a_lost_datagram_costs_only_a_few_frames_and_is_reported(media, tmp_path):
+    noisy = [np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)] * 60
+    path = media.encode(tmp_path / "a.ts", [np.roll(each, k) for k, each in enumerate(noisy)], g="10")
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux(video=0)][30] + 2 * 188
+    data, dropped = path.read_bytes(), []
+    frames = read_through_pipe(tmp_path, data[:start] + data[start + 7 * 188 :], on_damage=dropped.append)
+    assert (len(frames) >= 50, len(frames) + len(dropped)) == (True, 60)
+    assert dropped
 
 
 def test_a_stream_joined_midway_starts_at_a_key_frame(media, tmp_path):
@@ -94,39 +113,92 @@ def test_bad_specs(spec, message):
         live_source(spec)
 
 
+DEVICES = {  # As FFmpeg lists them.
+    "v4l2": [("/dev/video2", "back", []), ("/dev/v4l-subdev0", "sensor", []), ("/dev/video0", "front", [])],
+    "avfoundation": [
+        ("0", "front", ["video"]),
+        ("1", "back", ["video"]),
+        ("2", "Capture screen 0", ["video"]),
+        ("0", "microphone", ["audio"]),
+    ],
+    "dshow": [
+        ("@pnp_1", "front", ["video"]),
+        ("@cm", "microphone", ["audio"]),
+        ("@pnp_2", "back", ["video"]),
+    ],
+}
+
+
+@pytest.fixture
+def platform(monkeypatch):
+    def listed(demuxer):
+        return [av.device.DeviceInfo(name, text, False, kinds) for name, text, kinds in DEVICES[demuxer]]
+
+    monkeypatch.setattr(av.device, "enumerate_input_devices", listed)
+    return lambda name: monkeypatch.setattr(cameras, "sys", types.SimpleNamespace(platform=name))
+
+
 @pytest.mark.parametrize(
-    ("platform", "spec", "expected"),
+    ("system", "spec", "expected"),
     [
-        ("linux", "camera:1", ("/dev/video1", "v4l2")),
-        ("linux", os.devnull, (os.devnull, "v4l2")),  # Any character device stands in for /dev/video0.
-        ("darwin", "camera:1", ("1:none", "avfoundation")),
-        ("win32", "camera:1", ("video=back", "dshow")),
+        ("linux", "camera:1", ("/dev/video1", "v4l2", {})),
+        ("linux", os.devnull, (os.devnull, "v4l2", {})),  # Any character device stands in for /dev/video0.
+        (
+            "linux",
+            "camera:0,640x480@7.5",
+            ("/dev/video0", "v4l2", {"video_size": "640x480", "framerate": "7.5"}),
+        ),
+        ("darwin", "camera:1", ("1:none", "avfoundation", {"framerate": "25"})),
+        ("win32", "camera:1", ("video=@pnp_2", "dshow", {})),
     ],
 )
-def test_cameras(media, tmp_path, monkeypatch, platform, spec, expected):
+def test_cameras(media, tmp_path, monkeypatch, platform, system, spec, expected):
     path = media.encode(tmp_path / "a.mkv", media.clip())
-    opened = []
 
     def open_camera(url, demuxer, **options):
-        opened.append((url, demuxer))
+        if (url, demuxer, options) != expected:
+            raise av.error.ArgumentError(22, "Invalid argument")
         return av.open(path)
 
-    devices = [
-        av.device.DeviceInfo(name, name, False, [kind])
-        for name, kind in [("front", "video"), ("microphone", "audio"), ("back", "video")]
-    ]
-    monkeypatch.setattr(av.device, "enumerate_input_devices", lambda _: devices)
-    monkeypatch.setattr(streams, "sys", types.SimpleNamespace(platform=platform))
+    platform(system)
     monkeypatch.setattr(video, "open_container", open_camera)
     media.assert_shows(list(read_frames(live_source(spec), size=16, fps=10)), media.clip()[::3])
-    assert opened == [expected]
 
 
-def test_a_missing_camera_is_named(monkeypatch):
+@pytest.mark.parametrize(("system", "second"), [("linux", 2), ("darwin", 1), ("win32", 1)])
+def test_the_list_has_only_cameras(platform, capsys, system, second):
+    platform(system)
+    assert main(["cameras"]) == 0
+    assert capsys.readouterr().out == f"camera:0  front\ncamera:{second}  back\n"
+
+
+@pytest.mark.parametrize("system", ["linux", "darwin", "win32"])
+def test_a_missing_camera_is_named_and_a_screen_is_never_opened(monkeypatch, platform, system):
     def no_camera(url, *args, **options):
+        assert system == "linux"
         raise av.error.FileNotFoundError(2, "No such file or directory", url)
 
-    monkeypatch.setattr(streams, "sys", types.SimpleNamespace(platform="linux"))
+    platform(system)
     monkeypatch.setattr(video, "open_container", no_camera)
-    with pytest.raises(InputError, match="camera:3: cannot open this camera"):
-        next(read_frames(live_source("camera:3"), size=16))
+    with pytest.raises(InputError, match=r"camera:2: .*`tcoh cameras`"):
+        next(read_frames(live_source("camera:2"), size=16))
+
+
+@pytest.mark.parametrize("width", [854, 1366, 856])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("nv12", "nv21", "nv16", "nv24", "yuyv422", "uyvy422", "yvyu422", "p010le", "yuv420p10le"),
+        *("yuv422p10le", "yuv420p", "yuv422p", "yuv411p", "yuv410p", "rgb24", "bgr24", "bgr0", "0rgb"),
+        *("rgb565le", "rgb555be", "bayer_rggb8", "bayer_gbrg8"),
+    ],
+)
+def test_every_pixel_format_shows_the_same_picture(media, form, width):
+    picture = media.scene(height=480, width=width)
+    if form.startswith("bayer"):
+        channels = np.tile(np.reshape(["rgb".index(each) for each in form[6:10]], (2, 2)), (240, width // 2))
+        frame = av.VideoFrame.from_ndarray(np.take_along_axis(picture, channels[..., None], 2)[..., 0], form)
+    else:
+        frame = av.VideoFrame.from_ndarray(picture, format="rgb24").reformat(format=form)
+    shown = Display(frame, Fraction(1), 16).render(frame)
+    assert np.abs(shown - media.square(picture)).mean() < 2

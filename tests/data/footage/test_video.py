@@ -10,6 +10,7 @@ from av.video.reformatter import ColorTrc
 from PIL import Image
 
 from tcoh.data.footage import find_sources, hdr, read_frames, video, write_video
+from tcoh.data.footage.truncation import Tracker
 from tcoh.errors import InputError
 
 FILES = {
@@ -209,6 +210,30 @@ def test_a_truncated_video_is_named_before_its_first_frame(media, tmp_path, name
         path.write_bytes(whole[: int(kept * len(whole))])
         with pytest.raises(InputError, match=f"{name}: "):
             next(read_frames(source, size=16))
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.m2ts", "a.y4m"])
+def test_a_cut_inside_a_packet_of_fixed_size_is_named_before_the_first_frame(media, tmp_path, name):
+    path = media.encode(tmp_path / name, media.clip(), "rawvideo" if name == "a.y4m" else "libx264")
+    whole, [source] = path.read_bytes(), find_sources([str(path)])
+    assert len(media.read(path)) == 12
+    for lost in (1, 100, 187, 1000):
+        path.write_bytes(whole[:-lost])
+        with pytest.raises(InputError, match=f"{name}: the video is truncated"):
+            next(read_frames(source, size=16))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_truncation_is_judged_alike_however_the_bytes_arrive(media, tmp_path, name):
+    whole, rng = (
+        media.encode(tmp_path / name, media.clip(), **FILES[name]).read_bytes(),
+        np.random.default_rng(0),
+    )
+    for kept in [len(whole), *rng.integers(100, len(whole), 5)]:
+        tracker = Tracker()
+        for piece in np.split(np.frombuffer(whole[:kept], np.uint8), np.sort(rng.integers(kept, size=200))):
+            tracker.feed(piece.tobytes())
+        assert tracker.ends_early() == (kept < len(whole))
 
 
 def test_damage_in_the_middle_is_named(media, tmp_path):

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from tcoh.methods.ma_dnn.memory import ClassMemory, address, memory_loss, read_memory, write_memory
 
@@ -40,6 +41,22 @@ def test_where_gradients_flow():
     assert reached(1, UNLABELLED) == [False, False, True, True]
     assert reached(0, jnp.array([0])) == [False, False, False, False]
     assert reached(1, jnp.array([0])) == [False, False, False, True]
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_the_gradient_passes_through_the_confidence_unless_it_is_held(held):
+    def by_hand(x, fixed=None):
+        weights = np.exp(-np.abs(x - np.array([[0, 0], [1, 1]])).sum(axis=1))
+        recalled = weights / weights.sum() @ np.array([[0.9, 0.1], [0.2, 0.8]])
+        return (fixed or recalled.max()) * (0.5 * np.log(0.5 / recalled)).sum(), recalled.max()
+
+    def loss(x):
+        return memory_loss(MEMORY, x[None], jnp.zeros((1, 2)), UNLABELLED, hold_confidence=held).divergence[0]
+
+    x, step = np.array([0.3, 0.2]), np.array([1e-6, 0])
+    fixed = by_hand(x)[1] if held else None
+    expected = (by_hand(x + step, fixed)[0] - by_hand(x - step, fixed)[0]) / 2e-6
+    assert jax.grad(loss)(jnp.array(x))[0] == pytest.approx(expected, rel=1e-3)
 
 
 def test_saturated_outputs_stay_finite():
