@@ -19,7 +19,9 @@ _SCENE_SIDES = 4  # A scene is this many frames wide.
 Film = Callable[[np.ndarray], np.ndarray]  # From one clip's row numbers to its RGB frames.
 
 
-def write_set(name: str, data_dir: Path | None, folder: Path, *, validation: bool, order: int) -> None:
+def write_set(
+    name: str, data_dir: Path | None, folder: Path, *, validation: bool, order: int, batches: int
+) -> None:
     """Each labelled clip is a file, and so is each unlabelled batch and each class's test frames."""
     rng = np.random.default_rng(order)
     film, train, test = (
@@ -32,7 +34,7 @@ def write_set(name: str, data_dir: Path | None, folder: Path, *, validation: boo
 
     for number, (clip, label) in enumerate(zip(train.frames[0], train.labels[0], strict=True)):
         write(f"labelled/{label}/{number}.mp4", clip[None])
-    for number, batch in enumerate(rng.permutation(train.frames[1:]), start=2):
+    for number, batch in enumerate(rng.permutation(train.frames[1:batches]), start=2):
         write(f"unlabelled/batch{number}.mp4", rng.permutation(batch))
     for label in np.unique(test.labels):
         write(f"test/{label}/frames.mp4", test.frames[test.labels == label])

@@ -21,6 +21,7 @@ from tcoh.report.summary import mean_text
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage/.", required=True)
 _SETS = flags.DEFINE_list("sets", None, "Cases of the config real_footage. Default: all.")
+_BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 _CORRECTED = 100  # Frames at the start of the first video.
 
 
@@ -55,9 +56,8 @@ def habits(footage: places.PlaceSet, encoded: Encoded, turn: int) -> Iterator[tu
 def main(_: Sequence[str]) -> None:
     cache_compilations()
     found = []
-    for name, config in (
-        load_experiment("real_footage", _SETS.value and {"cases": _SETS.value}).resolved().items()
-    ):
+    changes = {"backbone.name": _BACKBONE.value} | ({"cases": _SETS.value} if _SETS.value else {})
+    for name, config in load_experiment("real_footage", changes).resolved().items():
         folder = load_places(config.data, Path(_DATA_DIR.value))
         for turn in range(folder.turns):
             print(f"{name}, turn {turn}", file=sys.stderr)

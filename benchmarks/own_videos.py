@@ -25,6 +25,7 @@ _SETS = flags.DEFINE_list("sets", list(SETS), "Which footage to measure.")
 _BACKBONE = flags.DEFINE_enum("backbone", "auto", list(BACKBONES), "The model's frozen part.")
 _STRATEGIES = flags.DEFINE_list("strategies", ["sst_p", "sst_m"], "The tuners to measure.")
 _ORDERS = flags.DEFINE_integer("orders", 3, "Orders of the unlabelled batches and clips.", 1)
+_BATCHES = flags.DEFINE_integer("batches", 10, "Counting the labelled one.", 2, 10)
 _VALIDATION = flags.DEFINE_bool("validation", False, "Uses the validation splits.")
 
 
@@ -54,7 +55,9 @@ def measure(name: str) -> str:
     with tempfile.TemporaryDirectory() as temporary:
         folders = [Path(temporary, str(order)) for order in range(_ORDERS.value)]
         for order, folder in enumerate(folders):
-            write_set(name, data_dir, folder, validation=_VALIDATION.value, order=order)
+            write_set(
+                name, data_dir, folder, validation=_VALIDATION.value, order=order, batches=_BATCHES.value
+            )
         first, fitted, tuned = folders[0], Path(temporary, "fitted"), Path(temporary, "tuned")
         tcoh("fit", first / "labelled", f"--out={fitted}", f"--backbone={_BACKBONE.value}")
         frozen = nearest_neighbour(load_model(fitted).encoder, first)

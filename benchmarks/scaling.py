@@ -7,6 +7,8 @@ from absl import app, flags
 from watch_speed import measured
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with NORB.", required=True)
+_METHODS = flags.DEFINE_list("methods", ["htm/sst_a", "memory/sst_m"], "What to measure.")
+_MOST_ROWS = flags.DEFINE_integer("rows", 4, "How many of the jobs to run.", 1)
 # The batches are fresh walks in every row, so that all rows encode the same frames.
 _BASE = {"data.name": "norb", "runs": 2, "stream.unlabelled_batches": 9}
 _ROWS = {
@@ -19,8 +21,8 @@ _ROWS = {
 
 def main(_: Sequence[str]) -> None:
     print("| method | job | seconds | peak MB |\n|---|---|---|---|")
-    for method in ("htm/sst_a", "memory/sst_m"):
-        for row, changes in _ROWS.items():
+    for method in _METHODS.value:
+        for row, changes in list(_ROWS.items())[: _MOST_ROWS.value]:
             settings = [f"--config.{key}={value}" for key, value in (_BASE | changes).items()]
             with tempfile.TemporaryDirectory() as workdir:
                 places = [f"--workdir={workdir}", f"--data_dir={_DATA_DIR.value}"]

@@ -29,6 +29,7 @@ from tcoh.strategies.smoothing import sst_s, sst_s_causal
 DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds NORB and COIL-100.")
 VALIDATION = flags.DEFINE_bool("validation", False, "Use the validation splits.")
 SETS = flags.DEFINE_list("sets", ["norb", "norb50", "coil"], "The data sets to measure.")
+STEPS = flags.DEFINE_integer("steps", 800, "Of the CNN's training.", 1)
 
 ORDERS = 10
 # LAME's batch size, neighbours and weight: the best for each data set on validation. Batch sizes share no
@@ -60,7 +61,7 @@ def accuracies(name: str, benchmark: Benchmark) -> pd.DataFrame:
     """Percent correct, with a row for each order of the clips and a column for each method."""
     model, labelled = SmallCNN(len(benchmark.class_names)), streams.labelled_flow(benchmark, seed=0)
     images, labels = jnp.asarray(benchmark.images[labelled.frames]), jnp.asarray(labelled.labels)
-    variables = train_start(model, jax.random.key(0), images, labels)
+    variables = train_start(model, jax.random.key(0), images, labels, steps=STEPS.value)
     all_outputs = class_probabilities(model, variables, benchmark.images)
     all_embeddings = map_frames(
         lambda some: model.apply(variables, some, method="embedding"), benchmark.images

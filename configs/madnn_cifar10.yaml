@@ -8,3 +8,4 @@ strategies: [ma_dnn]
 convnet: {first_spread: 0.05}
 training: {labels: 4000, epochs: 500, label_smoothing: 0.01, clip: 2}
 augmentation: {shrink: 0.5, distort: true}
+memory_loss: {hold_confidence: false}

@@ -4,7 +4,8 @@
 experiment: semi_supervised
 data: {name: cifar10}
 model: head
-backbone: {name: dinov2-small, size: 56}
+backbone: {name: dinov2-small}
 runs: 5
 strategies: [supervised, mean_teacher, ma_dnn]
 training: {labels: 250, epochs: 3, evaluations: 3, label_smoothing: 0.01, clip: 2}
+memory_loss: {hold_confidence: false}

@@ -1,6 +1,6 @@
 # SST-M on walks in which no two clips share a frame, as in real footage.
 # tcoh run --config=no_twins --workdir=runs/no_twins
-# TIME
+# Six minutes on one core. sst_m ends near 99, 77 and 98 %.
 model: memory
 runs: 5
 strategies: [sst_m, supt]

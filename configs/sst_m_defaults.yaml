@@ -1,6 +1,6 @@
 # SST-M's defaults against their neighbours, on validation splits that hold no test frame.
 # tcoh run --config=sst_m_defaults --workdir=runs/sst_m_defaults
-# TIME
+# Fifteen minutes on one core. No case is clearly ahead of the defaults.
 data: {validation: 1}
 model: memory
 runs: 3

@@ -10,6 +10,24 @@ USERS_VARIABLES = {name: value for name, value in os.environ.items() if not name
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # Tests of several devices start processes of their own.
 
+# A worker takes a file at a time, so the longest go first, and the short ones even out the end.
+LONGEST = (
+    "shipped_configs",
+    "readme",
+    "job",
+    "benchmarks",
+    "places",
+    "real_data",
+    "docs",
+    "new_places",
+    "processes",
+)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}": rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
 
 @pytest.fixture(scope="session")
 def real_data():

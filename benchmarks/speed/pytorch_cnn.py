@@ -89,7 +89,7 @@ def _stepper(inputs: dict[str, Any], *, random: bool, compiled: bool) -> Callabl
             values.div_(values.sum(1, keepdim=True))
         recalled = torch.cat([members, (-torch.cdist(features[labelled:], keys, p=1)).softmax(1)]) @ values
         divergence = (logits.softmax(1) * (logits.log_softmax(1) - (recalled + 1e-12).log())).sum(1)
-        memory_loss = torch.special.entr(recalled + 1e-12).sum(1) + recalled.detach().amax(1) * divergence
+        memory_loss = torch.special.entr(recalled + 1e-12).sum(1) + recalled.amax(1) * divergence
         optimizer.zero_grad()
         (F.cross_entropy(logits[:labelled], labels, label_smoothing=0.001) + memory_loss.mean()).backward()
         optimizer.step()

@@ -78,3 +78,5 @@ def main(arguments: Sequence[str]) -> None:
                         footage.say(line)
                 except BrokenPipeError:
                     discard_output(sys.stderr.fileno())
+    if stopper.failure:
+        raise stopper.failure

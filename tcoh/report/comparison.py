@@ -58,6 +58,7 @@ def compare(jobs: Sequence[Job], against: str | None = None) -> pd.DataFrame:
                     "fingerprints": _data(pool.job),
                     "base": test_set,
                     "by_run": runs.set_index(["seed", "run"]),
+                    "by_turn": pool.job.results.experiment == "places",
                 }
             )
     table = pd.DataFrame(rows)
@@ -83,13 +84,14 @@ def _row(row: Any, references: pd.DataFrame) -> dict[str, Any]:
     if len(references) and references.index[0] != row.Index:
         reference = references.iloc[0]
         values["difference"] = (runs.accuracy - reference.by_run.accuracy).dropna()
-        figures = {
-            "against": f"{reference.workdir}: ".removeprefix(": ") + reference.label,
-            "pairs": len(values["difference"]),
-        }
+        figures = {"against": f"{reference.workdir}: ".removeprefix(": ") + reference.label}
+    if row.by_turn:  # A turn is the same footage under every seed, so it counts once.
+        values = {name: each.groupby(level="run").mean() for name, each in values.items()}
+    if "difference" in values:
+        figures["pairs"] = len(values["difference"])
     for name, each in values.items():
         figures |= {name: 100 * each.mean(), f"{name}_interval": 100 * half_width(each)}
-    counts = {"seeds": runs.index.get_level_values("seed").nunique(), "runs": len(runs)}
+    counts = {"seeds": runs.index.get_level_values("seed").nunique(), "runs": len(values["accuracy"])}
     return {name: getattr(row, name) for name in NAMES} | counts | figures
 
 

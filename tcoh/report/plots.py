@@ -14,6 +14,7 @@ from tcoh.report.summary import half_width
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#000000", "#999999", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00")
+_LINES = {"o": "-", "s": "--", "^": ":"}
 PLAIN_TEXT: Any = {"text.parse_math": False}
 
 
@@ -44,8 +45,16 @@ def plot_curves(curves: pd.DataFrame, title: str, across: str, *, log: bool = Fa
             mean, margin = by_batch.mean(), by_batch.agg(half_width)
             marker, colour = styles[method]
             label = " ".join(method) if curves.model.nunique() > 1 else method[1]
-            (legend[label],) = axes.plot(mean, color=colour, marker=marker, markersize=3)
-            axes.fill_between(mean.index, mean - margin, mean + margin, color=colour, alpha=0.18, linewidth=0)
+            (legend[label],) = axes.plot(
+                mean, color=colour, marker=marker, markersize=3, linestyle=_LINES[marker]
+            )
+            axes.fill_between(
+                mean.index,
+                *(each.clip(0, 100) for each in (mean - margin, mean + margin)),
+                color=colour,
+                alpha=0.18,
+                linewidth=0,
+            )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         if log:
             axes.set_xscale("log")

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 from tcoh.classifier.model_file import load_model
 from tcoh.classifier.model_output import claim_model
 from tcoh.cli.main import main
-from tcoh.data.footage import write_video
+from tcoh.data.footage import Frame, write_video
 from tcoh.errors import InputError
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and signals")
@@ -100,6 +100,19 @@ def test_damage_late_in_a_tuning_is_named_and_the_rest_is_kept(tcoh, footage, mo
     result = tcoh("tune", model, footage / "day0.mp4", tmp_path / "damaged.mp4", photos, f"--out={model}")
     assert (result.code, "damaged.mp4" in result.err, "4.png" in result.err) == (2, True, True)
     assert 40 + 60 + 8 <= kept(model) < 40 + 60 + 8 + 60
+
+
+def test_watch_prints_and_learns_every_frame_before_a_failure(tcoh, footage, model, monkeypatch):
+    def failing(source, **_):
+        yield from (
+            Frame(np.ascontiguousarray(each[::2, ::2]), k, k / 10, "-")
+            for k, each in enumerate(arrows("left", 21, 3))
+        )
+        raise InputError("the stream is truncated")
+
+    monkeypatch.setattr("tcoh.classifier.stream.read_frames", failing)
+    result = tcoh("watch", model, "-", "--lag=32")
+    assert (result.code, len(result.out.splitlines()), kept(model)) == (2, 22, 61)
 
 
 def test_a_cut_file_is_refused_before_any_other_is_read(tcoh, footage, model, tmp_path, monkeypatch):

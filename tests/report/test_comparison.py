@@ -17,17 +17,17 @@ from tcoh.report.text import latex_safe, markdown_safe
 def job(tmp_path):
     """Writes a workdir whose runs start at 50 % and end at the given accuracies."""
 
-    def write(name, ends, case="", fingerprint="same", **settings):
+    def write(name, ends, case="", fingerprint="same", kind="incremental", **settings):
         (workdir := tmp_path / name).joinpath("parts").mkdir(parents=True)
         lines = [
             Line(f"0-{number}-0", case, "htm", strategy, len(runs), {"seed": 0, "hsr.step": 0.1} | settings)
             for number, (strategy, runs) in enumerate(ends.items())
         ]
         data = [{"description": f"{fingerprint} toys", "fingerprint": fingerprint}]
-        (workdir / "record.json").write_text(
-            Record(2, {"experiment": "incremental"}, data, [], lines).to_json()
+        (workdir / "record.json").write_text(Record(2, {"experiment": kind}, data, [], lines).to_json())
+        measures = dict.fromkeys(
+            ["sequence_accuracy", "entropy", "first_batch_accuracy", "frame_accuracy", "validation"], 1
         )
-        measures = dict.fromkeys(["sequence_accuracy", "entropy", "first_batch_accuracy"], 1)
         for line in lines:
             for run, end in enumerate(ends[line.strategy]):
                 rows = [
@@ -67,6 +67,14 @@ def test_seeds_are_pooled_and_differences_are_paired(job, report, cases):
         [a.start, a.accuracy, a.gain, a.accuracy_interval], [50, 71, 21, 50 * (high - low)], atol=1e-3
     )
     assert report(first, second, "--against=b").difference[0] == -2
+
+
+def test_a_turn_counts_once_however_many_seeds_repeat_it(job, report):
+    jobs = [job(f"{seed}", {"a": np.add(A, seed / 50).tolist()}, kind="places", seed=seed) for seed in (0, 1)]
+    (a,), (low, high) = report(*jobs).itertuples(), stats.ttest_1samp(A, 0).confidence_interval()
+    np.testing.assert_allclose(
+        [a.runs, a.accuracy, a.accuracy_interval], [5, 72, 50 * (high - low)], atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,10 @@ def read_stream(
                 else cameras.open_camera(source)
             ) as container:
                 yield from video.decode_frames(container, source, size=size, fps=fps, on_damage=on_damage)
-            if pipe and pipe.has_ended and pipe.tracker.ends_early():
-                raise InputError(
-                    f"{source.name}: the stream is truncated: it ends in the middle of the video."
-                )
+                if pipe and pipe.has_ended and pipe.tracker.ends_early(container.format.name):
+                    raise InputError(
+                        f"{source.name}: the stream is truncated: it ends in the middle of the video."
+                    )
 
     return _interruptible(frames())
 

@@ -44,11 +44,11 @@ class Tracker:
         while self.wanted == 0:
             self._answer()
 
-    def ends_early(self) -> bool:
-        """Whether it would be a cut if no more bytes came. Call it once."""
+    def ends_early(self, demuxer: str) -> bool:
+        """Whether it would be a cut if no more bytes came. `demuxer` is FFmpeg's name for the container."""
         while self.wanted is not None:
             self._answer()
-        return self._is_cut or _ends_inside_ts_packet(self._tail)
+        return self._is_cut or _ends_badly(self._tail, demuxer)
 
     def _answer(self) -> None:
         gathered, self._gathered = self._gathered, b""
@@ -58,7 +58,7 @@ class Tracker:
             self.wanted, self._is_cut = None, isinstance(end, EOFError)
 
 
-def is_truncated(path: Path) -> bool:
+def is_truncated(path: Path, demuxer: str) -> bool:
     """False for a container that declares no lengths."""
     tracker, size = Tracker(), path.stat().st_size
     with path.open("rb") as file:
@@ -71,7 +71,13 @@ def is_truncated(path: Path) -> bool:
                 file.seek(count := min(-tracker.wanted, left), os.SEEK_CUR)
                 tracker.passed(count)
         file.seek(max(size - _TAIL, 0))
-        return tracker.ends_early() or _ends_inside_ts_packet(file.read(_TAIL))
+        return tracker.ends_early("") or _ends_badly(file.read(_TAIL), demuxer)
+
+
+def _ends_badly(tail: bytes, demuxer: str) -> bool:
+    if demuxer in ("mjpeg", "jpeg_pipe"):  # The last picture must have its end marker.
+        return tail.rfind(b"\xff\xd9") <= tail.rfind(b"\xff\xd8\xff")
+    return demuxer == "mpegts" and _ends_inside_ts_packet(tail)
 
 
 def _ends_inside_ts_packet(tail: bytes) -> bool:
@@ -157,6 +163,14 @@ def _walk_gif() -> Walk[None]:
             yield -length
 
 
+def _walk_ogg() -> Walk[None]:
+    while True:
+        segments = (yield from _exactly(23))[22]
+        yield -sum((yield from _exactly(segments)))
+        if (yield 4) != b"OggS":
+            return
+
+
 def _walk_y4m() -> Walk[None]:
     header = b""
     while not header.endswith(b"\n") and len(header) < 256:
@@ -177,5 +191,6 @@ _BY_SIGNATURE: dict[bytes, Callable[[], Walk[None]]] = {
     b"RIFF": _walk_avi,
     b"\x1a\x45\xdf\xa3": _walk_matroska,
     b"GIF8": _walk_gif,
+    b"OggS": _walk_ogg,
     b"YUV4": _walk_y4m,
 }

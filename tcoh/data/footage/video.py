@@ -99,7 +99,7 @@ def check_video(source: Source) -> None:
     if file_size == 0:
         raise InputError(f"{source.name}: the file is empty.")
     with open_container(url, codec_whitelist="none", analyzeduration="1") as container:
-        if is_truncated(path) or any(
+        if is_truncated(path, container.format.name) or any(
             entry.pos + entry.size > file_size
             for stream in container.streams.video
             for entry in stream.index_entries[-1:]

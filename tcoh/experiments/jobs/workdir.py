@@ -25,6 +25,9 @@ from tcoh.scale.buckets import Folder
 from tcoh.storage import write_atomically
 
 _PACKAGES = ("tcoh", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
+_OTHER_SPLIT = """
+If its record has format 1, its validation split may hold test frames. `tcoh report` still reads such a job,
+but it cannot be continued."""
 _OUTPUTS = (
     "config.yaml",
     *TABLES,
@@ -60,7 +63,7 @@ def _earlier_record(workdir: Path, experiment: Experiment) -> Record | None:
     if changed:
         raise InputError(
             f"{workdir} holds the results of another config: {'; '.join(changed[:5])}. "
-            "Choose another --workdir."
+            f"Go on with --config={workdir / 'config.yaml'}, or choose another --workdir."
         )
     return record
 
@@ -83,8 +86,10 @@ def claim(
         config = saved_config(experiment)
         earlier = _earlier_record(workdir, experiment) or Record(FORMAT_VERSION, config, data, [], [])
         if [each["fingerprint"] for each in earlier.data] != [each["fingerprint"] for each in data]:
+            validates = any(each.data.validation for each in experiment.resolved().values())
             raise InputError(
                 f"{workdir} was run on other data. Check the data's folder, or choose another --workdir."
+                + _OTHER_SPLIT * validates
             )
         others = {each.names for each in earlier.lines} - {each.names for each in lines}
         if others and (workdir / "curves.csv").exists() and not [*workdir.glob("parts/*")]:

@@ -64,14 +64,15 @@ class MemoryLossSettings:
         rate: η.
         temperature: Divides the distances. The poster has none, which is 1.
         ramp: The share of the training over which λ rises from 0. The poster has none.
-        hold_confidence: Passes no gradient through max(p̂). The authors pass it.
+        hold_confidence: Passes no gradient through max(p̂). The authors pass it, and so do the full-size
+            configs.
     """
 
     weight: float = 1.0
     rate: float = 0.5
     temperature: float = 1.0
     ramp: float = 0.0
-    hold_confidence: bool = False
+    hold_confidence: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

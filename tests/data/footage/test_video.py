@@ -212,14 +212,31 @@ def test_a_truncated_video_is_named_before_its_first_frame(media, tmp_path, name
             next(read_frames(source, size=16))
 
 
-@pytest.mark.parametrize("name", ["a.ts", "a.m2ts", "a.y4m"])
-def test_a_cut_inside_a_packet_of_fixed_size_is_named_before_the_first_frame(media, tmp_path, name):
-    path = media.encode(tmp_path / name, media.clip(), "rawvideo" if name == "a.y4m" else "libx264")
+def test_pixels_that_look_like_mpeg_ts_packets_are_no_alarm(media, tmp_path):
+    path = media.encode(tmp_path / "a.y4m", media.clip(2), "rawvideo")
+    data = bytearray(path.read_bytes())
+    data[-50:-1500:-188] = b"G" * 8
+    path.write_bytes(data)
+    assert len(media.read(path)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.ts", "libx264"),
+        ("a.m2ts", "libx264"),
+        ("a.y4m", "rawvideo"),
+        ("a.ogv", "libvpx"),
+        ("a.mjpeg", "mjpeg"),
+    ],
+)
+def test_a_cut_inside_a_packet_is_named_before_the_first_frame(media, tmp_path, name, codec):
+    path = media.encode(tmp_path / name, media.clip(), codec, "yuvj420p" if codec == "mjpeg" else "yuv420p")
     whole, [source] = path.read_bytes(), find_sources([str(path)])
     assert len(media.read(path)) == 12
     for lost in (1, 100, 187, 1000):
         path.write_bytes(whole[:-lost])
-        with pytest.raises(InputError, match=f"{name}: the video is truncated"):
+        with pytest.raises(InputError, match=f"{name}: .*truncated"):
             next(read_frames(source, size=16))
 
 
@@ -233,7 +250,7 @@ def test_truncation_is_judged_alike_however_the_bytes_arrive(media, tmp_path, na
         tracker = Tracker()
         for piece in np.split(np.frombuffer(whole[:kept], np.uint8), np.sort(rng.integers(kept, size=200))):
             tracker.feed(piece.tobytes())
-        assert tracker.ends_early() == (kept < len(whole))
+        assert tracker.ends_early("mpegts" if name == "a.ts" else "") == (kept < len(whole))
 
 
 def test_damage_in_the_middle_is_named(media, tmp_path):

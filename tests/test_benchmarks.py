@@ -1,0 +1,46 @@
+"""Starts each script in benchmarks/ on a little data. Its figures mean nothing at that size."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tcoh.classifier.samples import write_samples
+
+SCRIPTS = Path(__file__).parents[1] / "benchmarks"
+SHORT = {  # Flags, and a row that must be printed.
+    "habits": ("--data_dir=. --sets=signs --backbone=histograms", r"one call +\| \d"),
+    "occlusion": ("--data_dir={data} --seeds=2 --frames=20", r"16 px, noise +\| \d"),
+    "own_videos": (
+        "--data_dir={data} --sets=norb --backbone=histograms --orders=1 --strategies=sst_p --batches=2",
+        r"\| norb \| \d",
+    ),
+    "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
+    "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1", r"sst_m` \| 2 runs.* \| \d"),
+    "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
+    "watch_speed": ("--minutes=0.1 --backbone=histograms", r"watch, compiled \| 0.1 \| \d"),
+}
+
+
+def test_every_script_is_started():
+    runnable = {each.stem for each in SCRIPTS.glob("*.py") if "app.run(" in each.read_text("utf-8")}
+    assert runnable == {*SHORT, "tables"}
+
+
+def test_the_tables_in_the_docs_are_those_of_the_result_files():
+    done = subprocess.run([sys.executable, SCRIPTS / "tables.py", "--check"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.usefixtures("slow")
+@pytest.mark.parametrize("name", SHORT)
+def test_a_script_prints_its_table(as_user, tmp_path, request, name):
+    flags, row = SHORT[name]
+    if name == "habits":
+        write_samples(tmp_path / "footage/signs", by_place=True)
+    data = request.getfixturevalue("real_data").resolve() if "{data}" in flags else None
+    assert re.search(
+        row, as_user(SCRIPTS / f"{name}.py", *(each.format(data=data) for each in flags.split())).stdout
+    )
