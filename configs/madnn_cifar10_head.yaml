@@ -1,6 +1,6 @@
 # MA-DNN and its peers on CIFAR-10, as a head on DINOv2's frozen features. A CPU can run it to the end.
 # tcoh run --config=madnn_cifar10_head --workdir=runs/madnn_cifar10_head
-# TIME
+# Fifty minutes on one core, of which all but three go to encoding, once. The error falls from 38 % to 35.
 experiment: semi_supervised
 data: {name: cifar10}
 model: head
