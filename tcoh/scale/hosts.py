@@ -1,6 +1,8 @@
 """The processes of one job. All run the same program, and process 0 alone touches the workdir."""
 
+import errno
 import os
+import socket
 import sys
 import threading
 from collections.abc import Callable
@@ -29,6 +31,8 @@ def join(coordinator: str | None, processes: int | None, process: int | None, se
         )
         os._exit(1)  # The wait cannot be interrupted.
 
+    if coordinator and process == 0:
+        _check_port(coordinator)
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM for itself.
     # JAX raises nothing at its own time limit, but aborts the process, so ours comes first.
     timer = threading.Timer(seconds, give_up)
@@ -52,6 +56,17 @@ def join(coordinator: str | None, processes: int | None, process: int | None, se
         ) from error
     finally:
         timer.cancel()
+
+
+def _check_port(coordinator: str) -> None:
+    """JAX can crash when it fails to start its server."""
+    host, _, port = coordinator.rpartition(":")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:  # The others may know this host by a name that it cannot bind.
+            raise InputError(f"--coordinator={coordinator}: that port is in use. Choose another.") from error
 
 
 def is_writer() -> bool:
