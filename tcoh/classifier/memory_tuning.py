@@ -84,7 +84,7 @@ class MemoryTuner:
 
     def feed(self, frames: Iterable[Keyed]) -> None:
         """A bare frame counts as a cut, so that it never takes a class."""
-        for source, key, bare in frames:
+        for source, key, bare, *_ in frames:
             self.tally.bare += int(bare)
             for row in self._rows.of(source, key[self.model.encoder.memory_view] * (not bare)):
                 self._waiting.append(row)

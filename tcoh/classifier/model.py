@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcoh.data.footage import WHOLE, Framing
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.guard import Health
@@ -66,6 +67,7 @@ class VideoModel:
         knowledge: What it has learned.
         history: The tunings that can be undone, last first.
         self_contained: Whether its file holds the backbone's weights. Otherwise they come from the cache.
+        framing: What it looks at in a picture.
     """
 
     encoder: Encoder
@@ -73,6 +75,12 @@ class VideoModel:
     knowledge: Knowledge
     history: tuple[Step, ...] = ()
     self_contained: bool = False
+    framing: Framing = WHOLE
+
+    @property
+    def size(self) -> int:
+        """The side to which footage is scaled for it."""
+        return self.encoder.size
 
     def after(self, tuned: "VideoModel", time: str, description: str) -> "VideoModel":
         """With the knowledge of `tuned`, and a way back to its own. To store nothing is no step."""

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -16,6 +17,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, Step, VideoModel
 from tcoh.data.files.pretrained import load_pretrained
+from tcoh.data.footage import Framing, Region
 from tcoh.errors import InputError
 from tcoh.features.backbones import STORED
 from tcoh.features.encoder import Encoder
@@ -28,7 +30,7 @@ from tcoh.methods.sst_p.metric import Damping, ViewMap
 from tcoh.methods.sst_p.sorting import Verdict
 from tcoh.storage import check_writable, write_atomically
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _HEADER = "tcoh_model"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -51,6 +53,9 @@ def save_model(model: VideoModel, path: Path) -> None:
         "backbone": model.encoder.backbone.name,
         "size": model.encoder.size,
         "settings": dataclasses.asdict(model.settings),
+        "whole": model.framing.whole,
+        "regions": model.framing.regions,
+        "drawn_on": model.framing.drawn_on,
     }
     arrays: dict[str, Any] = {"weights": model.encoder.weights if model.self_contained else {}}
     if model.encoder.weights and not model.self_contained:
@@ -81,13 +86,14 @@ def load_model(path: Path, *, history: bool = True) -> VideoModel:
                     raise InputError(
                         f"{path}: this model has format {header['format']}, and needs a newer tcoh."
                     )
-                if header["format"] < 3:
-                    header["history"] = (
-                        [{**header["previous"], "arrays": "previous"}] if "previous" in header else []
-                    )
-                header["history"] = header["history"] * history
-                wanted = (name for name in stored if history or not name.startswith(("history", "previous")))
-                arrays = {name: stored[name] for name in wanted if name != _HEADER}
+                header = _upgraded(header)
+                header["history"] *= history
+                names = {re.sub("^previous", "history0", name): name for name in stored if name != _HEADER}
+                arrays = {
+                    name: stored[old]
+                    for name, old in names.items()
+                    if history or not name.startswith("history")
+                }
             return _assemble(path, header, unflatten_dict(_unpooled(arrays), sep="/"))
         except InputError:
             raise
@@ -102,6 +108,12 @@ def check_model_path(path: Path) -> None:
         with path.open("rb") as file:
             if _HEADER.encode() not in file.read(64):  # The name of the zip's first member.
                 raise InputError(f"{path} exists and is not a tcoh model. Choose another --out.")
+
+
+def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 keep one earlier state, as `previous`. Up to 3, a model sees the centre square."""
+    history = [{**header["previous"], "time": "", "description": ""}] if "previous" in header else []
+    return {"history": history, "whole": False, "regions": [], "drawn_on": None} | header
 
 
 def _pooled(members: dict[str, Any]) -> dict[str, Any]:
@@ -160,15 +172,13 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
         return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
 
     history = tuple(
-        Step(
-            knowledge(each, each.get("arrays", f"history{number}")),
-            each.get("time", ""),
-            each.get("description", ""),
-        )
+        Step(knowledge(each, f"history{number}"), each["time"], each["description"])
         for number, each in enumerate(header["history"])
     )
+    regions = tuple(Region(*each) for each in header["regions"])
+    framing = Framing(header["whole"], regions, header["drawn_on"] and tuple(header["drawn_on"]))
     return VideoModel(
-        encoder, settings, knowledge(header["knowledge"], "knowledge"), history, "weights" in arrays
+        encoder, settings, knowledge(header["knowledge"], "knowledge"), history, "weights" in arrays, framing
     )
 
 

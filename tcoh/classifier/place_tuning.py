@@ -97,7 +97,7 @@ class PlaceTuner:
         self._before, self._knowledge = model, knowledge
         self._due, self._capacity = first_batch, _room(model.settings, len(knowledge.classes))
         self._source = 0
-        self._frames: list[tuple[np.ndarray, bool]] = []  # The piece in progress: keys, and bareness.
+        self._frames: list[Keyed] = []  # The pieces in progress, one for each region.
         self._pieces: list[tuple[int, Archive]] = []
         none = np.full(len(knowledge.verdicts), -1)
         self._outcomes = _Outcomes(none, knowledge.verdicts, knowledge.verdicts, none)
@@ -108,20 +108,20 @@ class PlaceTuner:
 
     def feed(self, frames: Iterable[Keyed]) -> None:
         """A bare frame counts as a cut, so that it never takes a class."""
-        for source, key, bare in frames:
-            if source != self._source or len(self._frames) == PIECE:
-                self._end_piece()
+        for frame in frames:
+            if frame.source != self._source or len(self._frames) == PIECE:
+                self._end_pieces()
                 if len(self._knowledge.verdicts) + self._waiting() >= self._capacity + _OVERFLOW:
                     self.flush()
-            self._source = source
-            self._frames.append((key, bare))
+            self._source = frame.source
+            self._frames.append(frame._replace(pixels=None))
             if self._due and self._waiting() >= self._due:
                 self.flush()
                 self._due = min(2 * self._due, _OVERFLOW)
 
     def flush(self) -> None:
         """Learns from the frames that are waiting."""
-        self._end_piece()
+        self._end_pieces()
         if not self._pieces:
             return
         (classes, old, old_verdicts, _), pieces, self._pieces = self._knowledge, self._pieces, []
@@ -164,11 +164,17 @@ class PlaceTuner:
     def _waiting(self) -> int:
         return len(self._frames) + sum(len(piece.keys) for _, piece in self._pieces)
 
-    def _end_piece(self) -> None:
-        if not self._frames:
-            return
-        keys, bare = map(np.array, zip(*self._frames, strict=True))
-        piece, self._frames = archive_of(keys, self.model.encoder.views, left_out=bare), []
+    def _end_pieces(self) -> None:
+        regions = collections.defaultdict(list)
+        for frame in self._frames:
+            regions[frame.region].append(frame)
+        self._frames = []
+        for frames in regions.values():
+            self._add_piece(frames)
+
+    def _add_piece(self, frames: list[Keyed]) -> None:
+        keys, bare = np.stack([each.key for each in frames]), np.array([each.bare for each in frames])
+        piece = archive_of(keys, self.model.encoder.views, left_out=bare)
         self.tally.bare += int(bare.sum())
         self.tally.cuts += int((piece.cuts[1:] >= CUT).sum())
         held = [self._knowledge.archive, *(each for _, each in self._pieces)]

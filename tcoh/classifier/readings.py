@@ -39,7 +39,7 @@ class Reading(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Consecutive frames of one source, and their mean beliefs."""
+    """Consecutive frames of one source and region, and their mean beliefs."""
 
     first: Frame
     last: Frame
@@ -59,8 +59,10 @@ def assess_by_memory(
     return _with_no_class(outputs, known), learner.evidence(memory, keys)["cuts"]
 
 
-def _assessor(model: VideoModel, unknown: bool) -> Callable[[np.ndarray, np.ndarray], tuple[Array, Array]]:
-    """The function from keys, and whether their frames are bare, to beliefs and cuts."""
+def _assessor(
+    model: VideoModel, unknown: bool, regions: int = 1
+) -> Callable[[np.ndarray, np.ndarray], tuple[Array, Array]]:
+    """The function from keys, and whether their frames are bare, to beliefs and cuts. Regions take turns."""
     knowledge, encoder = model.knowledge, model.encoder
     if isinstance(knowledge, MemoryKnowledge):
         memory, stranger = knowledge.memory, encoder.backbone.stranger if unknown else None
@@ -73,13 +75,16 @@ def _assessor(model: VideoModel, unknown: bool) -> Callable[[np.ndarray, np.ndar
     )
     labelled = padded(verdicts[verdicts <= Verdict.GUESSED] == Verdict.LABELLED) > 0
     views = tuple((name, part.start, part.stop) for name, part in encoder.views.items())
-    return functools.partial(_assess_by_places, views, unknown, *jax.device_put((classifier, labelled)))
+    return functools.partial(
+        _assess_by_places, views, unknown, regions, *jax.device_put((classifier, labelled))
+    )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _assess_by_places(
     views: tuple[tuple[str, int, int], ...],
     unknown: bool,
+    regions: int,
     classifier: Classifier,
     labelled: Array,
     keys: Array,
@@ -92,7 +97,7 @@ def _assess_by_places(
         known = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, STRANGER))) * _clear(
             outputs
         )
-    steps = (jnp.diff(points, axis=0, prepend=points[:1]) ** 2).sum(axis=1)
+    steps = ((points - jnp.roll(points, regions, axis=0)) ** 2).sum(axis=1)
     return _with_no_class(outputs, known), steps > classifier.gap
 
 
@@ -123,16 +128,18 @@ class Reader:
         self._model: VideoModel | None = None
 
     def read(self, model: VideoModel, chunk: Chunk) -> list[Reading]:
+        regions = len(model.framing.names)
+        context = max(_CONTEXT, regions)
         earlier = (
-            np.zeros((_CONTEXT, chunk.keys.shape[1]), np.float32) if self._context is None else self._context
+            np.zeros((context, chunk.keys.shape[1]), np.float32) if self._context is None else self._context
         )
         keys = np.concatenate([earlier, chunk.keys])
-        self._context = keys[-_CONTEXT:]
+        self._context = keys[-context:]
         if model is not self._model:
-            self._model, self._assess = model, _assessor(model, self._unknown)
-        bare = np.array([False] * _CONTEXT + [self._unknown and shot.bare for shot in chunk.shots])
-        assessed = self._assess(*(pad_rows(part, _CONTEXT + self._chunk) for part in (keys, bare)))
-        beliefs, cuts = (np.asarray(part)[_CONTEXT:] for part in assessed)
+            self._model, self._assess = model, _assessor(model, self._unknown, regions)
+        bare = np.array([False] * context + [self._unknown and shot.bare for shot in chunk.shots])
+        assessed = self._assess(*(pad_rows(part, context + self._chunk) for part in (keys, bare)))
+        beliefs, cuts = (np.asarray(part)[context:] for part in assessed)
         return [
             Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
             for row, shot in enumerate(chunk.shots)
@@ -146,50 +153,63 @@ def read_all(model: VideoModel, chunks: Iterable[Chunk], *, unknown: bool) -> It
         yield from reader.read(model, chunk)
 
 
-def smooth(readings: Iterable[Reading], *, unknown: bool, lag: int = 32) -> Iterator[Reading]:
-    """Fixed-lag smoothing within each source. It takes `lag` frames at a time, and holds under 2 · lag.
+def smooth(
+    readings: Iterable[Reading], *, unknown: bool, lag: int = 32, regions: int = 1
+) -> Iterator[Reading]:
+    """Fixed-lag smoothing within each source and region. It takes `lag` pictures at a time.
 
     Frames with mostly cuts between them, such as unrelated photos, are left as they are.
     """
+    step = lag * regions
     for _, source in itertools.groupby(readings, operator.attrgetter("source")):
-        window, prior = list(itertools.islice(source, 2 * lag)), None
+        window, priors = list(itertools.islice(source, 2 * step)), {}
         while window:
-            states = len(window[0].beliefs) - (not unknown)
-            uniform = np.full(states, 1 / states, np.float32)
-            rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
-            smoothed, prior = _smooth_window(rows, uniform if prior is None else prior)
-            whole = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
-            is_video = 2 * sum(each.cut for each in window) < len(window)
-            for reading, beliefs in zip(window[:lag], whole, strict=False):
-                yield reading._replace(beliefs=beliefs) if is_video else reading
-            window = window[lag:] + list(itertools.islice(source, lag))  # noqa: B031
+            done = window[:step]
+            for first in range(min(regions, len(window))):
+                done[first::regions], priors[first] = _smoothed(
+                    window[first::regions], priors.get(first), unknown, lag
+                )
+            yield from done
+            window = window[step:] + list(itertools.islice(source, step))  # noqa: B031
+
+
+def _smoothed(
+    window: list[Reading], prior: Array | None, unknown: bool, lag: int
+) -> tuple[list[Reading], Array]:
+    """The first `lag` readings of one stream, and the belief after them."""
+    states = len(window[0].beliefs) - (not unknown)
+    uniform = np.full(states, 1 / states, np.float32)
+    rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
+    smoothed, after = _smooth_window(rows, uniform if prior is None else prior)
+    if 2 * sum(each.cut for each in window) >= len(window):
+        return window[:lag], after
+    whole = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
+    return [each._replace(beliefs=beliefs) for each, beliefs in zip(window, whole, strict=False)], after
 
 
 def label_runs(readings: Iterable[Reading]) -> Iterator[Stretch]:
     """One stretch for each run of frames with the same label."""
-    for _, run in itertools.groupby(readings, lambda reading: (reading.source, reading.beliefs.argmax())):
-        yield _stretch(run)
+    return stretches(readings, lambda _, reading: False)
 
 
 def clips(readings: Iterable[Reading]) -> Iterator[Stretch]:
     """One stretch from each cut, or change of label, to the next."""
-    cuts = 0
-
-    def clip_number(reading: Reading) -> tuple[int, int, int]:
-        nonlocal cuts
-        cuts += reading.cut
-        return reading.source, cuts, int(reading.beliefs.argmax())
-
-    for _, clip in itertools.groupby(readings, clip_number):
-        yield _stretch(clip)
+    return stretches(readings, lambda _, reading: reading.cut)
 
 
-def _stretch(readings: Iterator[Reading]) -> Stretch:
-    first = last = next(readings)
-    frames, total = 1, first.beliefs.astype(float)
-    for last in readings:
-        frames, total = frames + 1, total + last.beliefs
-    return Stretch(first.frame, last.frame, frames, total / frames)
+def stretches(readings: Iterable[Reading], parts: Callable[[Reading, Reading], bool]) -> Iterator[Stretch]:
+    """Each region's runs of one label, in the order of their ends. `parts` can end one sooner."""
+    for _, source in itertools.groupby(readings, operator.attrgetter("source")):
+        growing: dict[str, tuple[Stretch, Reading]] = {}  # With the sum of the beliefs, and the last reading.
+        for reading in source:
+            frame, beliefs = reading.frame, reading.beliefs
+            run, last = growing.get(frame.region, (None, reading))
+            if run and (last.beliefs.argmax() != beliefs.argmax() or parts(last, reading)):
+                yield run._replace(beliefs=run.beliefs / run.frames)
+                run = None
+            run = run or Stretch(frame, frame, 0, np.zeros(len(beliefs)))
+            growing[frame.region] = Stretch(run.first, frame, run.frames + 1, run.beliefs + beliefs), reading
+        yield from (run._replace(beliefs=run.beliefs / run.frames) for run, _ in growing.values())
 
 
 @jax.jit

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcoh.data.footage import Frame, Source, check_videos, read_frames
+from tcoh.data.footage import WHOLE, Frame, Framing, Source, check_videos, read_frames
 from tcoh.data.footage.source import OnDamage
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
@@ -40,6 +40,8 @@ class Keyed(NamedTuple):
     source: int
     key: np.ndarray
     bare: bool
+    region: str = ""
+    pixels: np.ndarray | None = None  # For a teacher to look at.
 
 
 class Chunk(NamedTuple):
@@ -49,7 +51,11 @@ class Chunk(NamedTuple):
     keys: np.ndarray
 
     def novel(self) -> list[Keyed]:
-        return [Keyed(shot.source, key, shot.bare) for shot, key in zip(*self, strict=True) if shot.novel]
+        return [
+            Keyed(shot.source, key, shot.bare, shot.frame.region, shot.frame.pixels)
+            for shot, key in zip(*self, strict=True)
+            if shot.novel
+        ]
 
 
 class LabelledKeys(NamedTuple):
@@ -64,25 +70,30 @@ Progress = Callable[[Iterable[Shot]], Iterable[Shot]]
 
 
 def read_shots(
-    sources: Sequence[Source], size: int, fps: float | None, on_damage: OnDamage | None = None
+    sources: Sequence[Source],
+    size: int,
+    fps: float | None,
+    on_damage: OnDamage | None = None,
+    framing: Framing = WHOLE,
 ) -> Iterator[Shot]:
-    """The frames of each source in turn, thinned to `fps`.
+    """The frames of each source in turn, thinned to `fps`. Those of one picture's regions are consecutive.
 
     With no `fps` all are read, and those of a video are novel ten times a second, or sooner if the picture
     has changed. So a quick cut or turn survives at any frame rate.
     """
     for number, source in enumerate(sources):
-        last_pixels, last_tick = np.zeros((), np.float32), -1
+        last = dict.fromkeys(framing.names, (np.zeros((), np.float32), -1))
         for frame in read_frames(
-            source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST, on_damage=on_damage
+            source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST, on_damage=on_damage, framing=framing
         ):
+            last_pixels, last_tick = last[frame.region]
             tick = math.floor((frame.seconds or 0) * _DEFAULT_FPS + 1e-3)
             unthinned = fps is not None or frame.seconds is None or frame.index < _KEEP_AT_LEAST
             novel = (
                 unthinned or tick != last_tick or bool(np.abs(frame.pixels - last_pixels).mean() > _CHANGE)
             )
             if novel:
-                last_pixels, last_tick = frame.pixels.astype(np.float32), tick
+                last[frame.region] = frame.pixels.astype(np.float32), tick
             yield Shot(number, frame, novel)
 
 

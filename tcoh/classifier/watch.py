@@ -23,4 +23,8 @@ def watch(tuner: Tuner, shots: Iterable[Shot], *, lag: int, unknown: bool) -> It
                 tuner.tally.novel(shot)
             tuner.feed(chunk.novel())
 
-    return smooth(predict_then_learn(), unknown=unknown, lag=lag) if lag else predict_then_learn()
+    return (
+        smooth(predict_then_learn(), unknown=unknown, lag=lag, regions=len(tuner.model.framing.names))
+        if lag
+        else predict_then_learn()
+    )

@@ -127,7 +127,7 @@ def read_inputs(
     from tcoh.data.footage import find_sources
 
     with summing_skips() as on_skip:
-        shots = read_shots(find_sources(inputs, on_skip=on_skip), model.encoder.size, fps)
+        shots = read_shots(find_sources(inputs, on_skip=on_skip), model.size, fps, framing=model.framing)
     return read_all(
         model, encode_shots(shots if sys.stdout.isatty() else progress(shots), model.encoder), unknown=unknown
     )
@@ -139,10 +139,19 @@ def csv_output(columns: Sequence[str]) -> Callable[[Iterable[object]], object]:
     return lambda row: sys.stdout.write(csv_line(row))
 
 
-def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str]) -> list[object]:
-    """The cells of `COLUMNS`. "No class" is an empty label."""
-    label = [*classes, ""][beliefs.argmax()]
-    return [frame.name, frame.index, seconds_cell(frame), label, round(float(beliefs.max()), 4)]
+def with_region(columns: Sequence[str], model: VideoModel) -> list[str]:
+    """A model with regions adds a last column."""
+    return [*columns, *["region"] * bool(model.framing.regions)]
+
+
+def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str], *more: object) -> list[object]:
+    """The cells of `COLUMNS`, then `more`, then any region. "No class" is an empty label."""
+    label, confidence = [*classes, ""][beliefs.argmax()], round(float(beliefs.max()), 4)
+    return [frame.name, frame.index, seconds_cell(frame), label, confidence, *more, *region_cell(frame)]
+
+
+def region_cell(frame: Frame) -> list[str]:
+    return [frame.region] * bool(frame.region)
 
 
 def seconds_cell(frame: Frame) -> float | None:

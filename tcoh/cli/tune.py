@@ -50,7 +50,7 @@ def main(arguments: Sequence[str]) -> None:
                 footage.say(line)
         if sources:
             tuner = make_tuner(model, given.strategy)
-            shots = footage.progress(read_shots(sources, model.encoder.size, given.fps, damage.append))
+            shots = footage.progress(read_shots(sources, model.size, given.fps, damage.append, model.framing))
             for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
                 tuner.feed(chunk.novel())
             if damage and not (labelled or tuner.tally.read):

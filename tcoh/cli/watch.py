@@ -58,7 +58,9 @@ def main(arguments: Sequence[str]) -> None:
             footage.say(
                 f"Watching {spec} at a lag of at most {max(2 * given.lag - 1, 0)} frames. Ctrl-C stops."
             )
-            shots = stopper.until_stopped(read_shots([source], model.encoder.size, given.fps, on_damage))
+            shots = stopper.until_stopped(
+                read_shots([source], model.size, given.fps, on_damage, model.framing)
+            )
             try:
                 write(footage.COLUMNS)
                 for reading in watch(tuner, shots, lag=given.lag, unknown=given.unknown):

@@ -1,13 +1,18 @@
 """Videos, folders of frames, stills and live streams, read as upright square RGB frames."""
 
 from tcoh.data.footage.discover import find_labelled, find_sources
+from tcoh.data.footage.framing import CENTRE, WHOLE, Framing, Region
 from tcoh.data.footage.live import live_source
 from tcoh.data.footage.read import check_videos, read_frames
 from tcoh.data.footage.source import Frame, Source, SourceKind
 from tcoh.data.footage.write import write_video
 
 __all__ = [
+    "CENTRE",
+    "WHOLE",
     "Frame",
+    "Framing",
+    "Region",
     "Source",
     "SourceKind",
     "check_videos",

@@ -1,4 +1,4 @@
-"""Turns a decoded video frame into the square that a player would show at its centre."""
+"""Turns a decoded video frame into squares, cut from the picture that a player would show."""
 
 from fractions import Fraction
 
@@ -9,9 +9,10 @@ from av.sidedata.sidedata import Type as SideDataType
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from tcoh.data.footage.framing import Framing
 from tcoh.data.footage.hdr import to_standard_range
 from tcoh.data.footage.source import Pixels
-from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
+from tcoh.data.footage.square import AREA_AVERAGE, Cut, Scaler, centre_crop, flatten_alpha
 
 _CROPPABLE = "yuv420p|yuv422p|yuv444p|yuv444p16le|yuva444p16le|rgb24|rgba"
 
@@ -19,12 +20,16 @@ _CROPPABLE = "yuv420p|yuv422p|yuv444p|yuv444p16le|yuva444p16le|rgb24|rgba"
 class Display:
     """Renders the frames that share the layout of the one it was built from."""
 
-    def __init__(self, frame: av.VideoFrame, pixel_aspect: Fraction, size: int) -> None:
+    def __init__(self, frame: av.VideoFrame, pixel_aspect: Fraction, size: int, framing: Framing) -> None:
+        self._framing = framing
         self._layout = _layout(frame)
         self._matrix = _display_matrix(frame)
         self._has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-        self._to_rgba = VideoReformatter()
+        self._to_rgba, self._to_picture = VideoReformatter(), VideoReformatter()
         self._scaler = Scaler(size)
+
+        self._shown = max(round(frame.width * pixel_aspect), 1), frame.height
+        self.shape = self._shown[::-1] if _turns(self._matrix) else self._shown
 
         left, top, width, height = centre_crop(frame.width, frame.height, pixel_aspect)
         self._cropper = av.filter.Graph()
@@ -48,16 +53,37 @@ class Display:
     def fits(self, frame: av.VideoFrame) -> bool:
         return _layout(frame) == self._layout
 
-    def render(self, frame: av.VideoFrame) -> Pixels:
-        self._cropper.vpush(frame)
-        cropped = self._cropper.vpull()
+    def render(self, frame: av.VideoFrame, name: str) -> list[Cut]:
+        framing = self._framing
+        cuts = (
+            self._scaler.cut(self._picture(frame), framing, name)
+            if framing.regions or framing.preview
+            else []
+        )
+        if framing.regions:
+            return cuts
+        return [Cut(self._square(frame), "", self.shape, cuts[0].preview if cuts else None)]
+
+    def _picture(self, frame: av.VideoFrame) -> Image.Image:
+        form = "rgba" if self._has_alpha else "rgb24"
+        shown = self._to_picture.reformat(frame, *self._shown, form, interpolation=AREA_AVERAGE, threads=1)
+        pixels = shown.to_ndarray()
+        if self._has_alpha:
+            pixels = np.asarray(flatten_alpha(Image.fromarray(pixels)))
+        return Image.fromarray(_upright(to_standard_range(pixels, frame.color_trc), self._matrix))
+
+    def _square(self, frame: av.VideoFrame) -> Pixels:
+        cropped = frame
+        if not self._framing.whole:
+            self._cropper.vpush(frame)
+            cropped = self._cropper.vpull()
         if self._has_alpha:
             rgba = self._to_rgba.reformat(cropped, format="rgba", threads=1).to_ndarray()
             pixels = self._scaler.scale_image(flatten_alpha(Image.fromarray(rgba)))
         else:
             pixels = self._scaler.scale_frame(cropped)
         pixels = to_standard_range(pixels, frame.color_trc)
-        # A centre square stays one under quarter turns and flips, so turning comes last, where it is cheap.
+        # A square stays one under quarter turns and flips, so turning comes last, where it is cheap.
         return _upright(pixels, self._matrix)
 
 
@@ -84,9 +110,13 @@ def _display_matrix(frame: av.VideoFrame) -> tuple[int, int, int, int]:
     return a, b, c, d
 
 
+def _turns(matrix: tuple[int, int, int, int]) -> bool:
+    return abs(matrix[1]) > abs(matrix[0])
+
+
 def _upright(pixels: Pixels, matrix: tuple[int, int, int, int]) -> Pixels:
     a, b, c, d = matrix
     rightwards, downwards = a, d
-    if abs(b) > abs(a):
+    if _turns(matrix):
         pixels, rightwards, downwards = pixels.swapaxes(0, 1), c, b
     return np.ascontiguousarray(pixels[:: -1 if downwards < 0 else 1, :: -1 if rightwards < 0 else 1])

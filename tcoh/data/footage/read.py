@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterable
 
+from tcoh.data.footage.framing import CENTRE, Framing, RegionError
 from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
 from tcoh.errors import InputError
 
@@ -14,8 +15,9 @@ def read_frames(
     fps: float | None = None,
     keep_at_least: int = 0,
     on_damage: OnDamage | None = None,
+    framing: Framing = CENTRE,
 ) -> Generator[Frame, None, None]:
-    """Streams `source` as upright centre squares of `size` pixels a side.
+    """Streams `source` as upright squares of `size` pixels a side.
 
     Args:
         source: What to read. Problems with it are raised as `InputError` during iteration.
@@ -24,6 +26,7 @@ def read_frames(
         keep_at_least: A video file that `fps` would leave with fewer frames is thinned less, or not at all.
         on_damage: Is given the error of a bad image, which is left out, or of a video file, which ends there.
             It also hears of each frame that a live source drops.
+        framing: What to cut from each picture. Its regions give consecutive frames, in their order.
     """
     if size < 1:
         raise InputError(f"The frame size must be at least 1, not {size}.")
@@ -33,14 +36,17 @@ def read_frames(
     # Imported here so that finding footage does not load PyAV and Pillow.
     from tcoh.data.footage import stills, streams, video
 
+    framing = framing.only(source.region)
     match source.kind:
         case SourceKind.VIDEO:
-            frames = video.read_video(source, size=size, fps=fps, keep_at_least=keep_at_least)
+            frames = video.read_video(
+                source, size=size, fps=fps, keep_at_least=keep_at_least, framing=framing
+            )
             return _until_damaged(frames, on_damage) if on_damage else frames
         case SourceKind.LIVE:
-            return streams.read_stream(source, size=size, fps=fps, on_damage=on_damage)
+            return streams.read_stream(source, size=size, fps=fps, on_damage=on_damage, framing=framing)
         case SourceKind.STILL | SourceKind.FRAME_FOLDER:
-            return stills.read_stills(source, size=size, on_damage=on_damage)
+            return stills.read_stills(source, size=size, on_damage=on_damage, framing=framing)
 
 
 def check_videos(sources: Iterable[Source]) -> None:
@@ -55,5 +61,7 @@ def check_videos(sources: Iterable[Source]) -> None:
 def _until_damaged(frames: Iterable[Frame], on_damage: OnDamage) -> Generator[Frame, None, None]:
     try:
         yield from frames
+    except RegionError:
+        raise
     except InputError as error:
         on_damage(error)

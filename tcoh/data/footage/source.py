@@ -30,6 +30,8 @@ class Source:
     name: str  # For display: the path as the user spelt it.
     kind: SourceKind
     paths: tuple[Path, ...]  # In frame order. Empty for standard input and for `camera:N`.
+    span: tuple[float, float] | None = None  # Only from this second up to that one. An image counts as one.
+    region: str = ""  # Only this one of a model's regions.
 
 
 class Frame(NamedTuple):
@@ -38,6 +40,9 @@ class Frame(NamedTuple):
     index: int  # type: ignore[assignment]
     seconds: float | None  # Since the first frame; None for images.
     name: str  # The file that the frame came from.
+    region: str = ""
+    shape: tuple[int, int] = (0, 0)  # The width and height of the upright picture.
+    preview: Pixels | None = None  # All of that picture, if the framing asks for it.
 
 
 def name_inside(folder: str, entry: str) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
+from tcoh.data.footage.framing import Framing
 from tcoh.data.footage.source import Pixels
 
 BACKGROUND = (128, 128, 128)  # Behind transparent pixels. Neither black nor white objects vanish on it.
-_AREA_AVERAGE = (
+AREA_AVERAGE = (
     Interpolation.AREA
     | Interpolation.ACCURATE_RND
     | Interpolation.FULL_CHR_H_INT
@@ -40,6 +41,15 @@ def flatten_alpha(image: Image.Image) -> Image.Image:
     return flat
 
 
+class Cut(NamedTuple):
+    """What a framing takes from one picture. The fields are those of a `Frame`."""
+
+    pixels: Pixels
+    region: str
+    shape: tuple[int, int]
+    preview: Pixels | None = None
+
+
 class Scaler:
     """Area-averages pictures to RGB squares, keeping FFmpeg's filter tables from one to the next."""
 
@@ -50,9 +60,25 @@ class Scaler:
     def scale_frame(self, frame: av.VideoFrame) -> Pixels:
         """Honours the frame's colour matrix and range."""
         scaled = self._reformatter.reformat(
-            frame, self.size, self.size, "rgb24", interpolation=_AREA_AVERAGE, threads=1
+            frame, self.size, self.size, "rgb24", interpolation=AREA_AVERAGE, threads=1
         )
         return np.array(scaled.to_ndarray(), dtype=np.uint8, order="C")
 
     def scale_image(self, image: Image.Image) -> Pixels:
         return self.scale_frame(av.VideoFrame.from_ndarray(np.asarray(image), format="rgb24"))
+
+    def cut(self, image: Image.Image, framing: Framing, name: str) -> list[Cut]:
+        """The parts of an upright RGB picture. Errors call it `name`."""
+        boxes: list[tuple[str, int, int, int, int]] = [("", 0, 0, *image.size)]
+        if framing.regions:
+            boxes = list(framing.boxes(*image.size, name))
+        elif not framing.whole:
+            boxes = [("", *centre_crop(*image.size))]
+        preview = None
+        if framing.preview:
+            (small := image.copy()).thumbnail((framing.preview,) * 2)
+            preview = np.asarray(small)
+        return [
+            Cut(self.scale_image(image.crop((x, y, x + width, y + height))), region, image.size, preview)
+            for region, x, y, width, height in boxes
+        ]

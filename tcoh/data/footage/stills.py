@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import warnings
 from collections.abc import Generator
 from pathlib import Path
@@ -11,8 +12,9 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
+from tcoh.data.footage.framing import CENTRE, Framing
 from tcoh.data.footage.source import Frame, OnDamage, Pixels, Source, SourceKind, name_inside
-from tcoh.data.footage.square import Scaler, centre_crop, flatten_alpha
+from tcoh.data.footage.square import Scaler, flatten_alpha
 from tcoh.errors import InputError
 
 MAX_IMAGE_PIXELS = 80_000_000
@@ -23,25 +25,36 @@ _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 pillow_heif.register_heif_opener()
 
 
-def read_stills(source: Source, *, size: int, on_damage: OnDamage | None) -> Generator[Frame, None, None]:
-    scaler = Scaler(size)
-    for index, path in enumerate(source.paths):
+def read_stills(
+    source: Source, *, size: int, framing: Framing, on_damage: OnDamage | None, every: int = 1
+) -> Generator[Frame, None, None]:
+    scaler, (start, end) = Scaler(size), source.span or (0, math.inf)
+    for index in range(math.ceil(start), math.ceil(min(end, len(source.paths))), every):
+        path = source.paths[index]
         name = source.name if source.kind is SourceKind.STILL else name_inside(source.name, path.name)
         try:
-            yield Frame(read_image(path, name, scaler), index, None, name)
+            image = decode_image(path, name, None if framing.regions else max(size, framing.preview))
         except InputError as error:
             if not on_damage:
                 raise
             on_damage(error)
+            continue
+        for cut in scaler.cut(image, framing, name):
+            yield Frame(index=index, seconds=None, name=name, **cut._asdict())
 
 
 def read_image(stored: Path | bytes, name: str, scaler: Scaler) -> Pixels:
-    """Decodes a file, or its content, to an upright RGB centre square. Errors call it `name`."""
+    """The centre square of a file, or of its content."""
+    return scaler.cut(decode_image(stored, name, scaler.size), CENTRE, name)[0].pixels
+
+
+def decode_image(stored: Path | bytes, name: str, size: int | None) -> Image.Image:
+    """Upright and in sRGB. A JPEG that is to be scaled to `size` may be reduced. Errors call it `name`."""
     try:
         with io.BytesIO(stored) if isinstance(stored, bytes) else stored.open("rb") as file:
             image = _open_within_limits(file, name)
-            if isinstance(image, JpegImagePlugin.JpegImageFile):
-                image.draft(None, (_DRAFT_OVERSAMPLING * scaler.size,) * 2)
+            if size and isinstance(image, JpegImagePlugin.JpegImageFile):
+                image.draft(None, (_DRAFT_OVERSAMPLING * size,) * 2)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
     except InputError:
@@ -51,9 +64,7 @@ def read_image(stored: Path | bytes, name: str, scaler: Scaler) -> Pixels:
     # Pillow's plugins and libheif report damage with all of these.
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise InputError(f"{name}: cannot read this image ({str(error).strip()}).") from error
-
-    left, top, width, height = centre_crop(*image.size)
-    return scaler.scale_image(_to_srgb(image.crop((left, top, left + width, top + height))))
+    return _to_srgb(image)
 
 
 def _open_within_limits(file: BinaryIO, name: str) -> Image.Image:

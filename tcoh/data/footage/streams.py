@@ -8,6 +8,7 @@ import threading
 from collections.abc import Generator
 
 from tcoh.data.footage import cameras, video
+from tcoh.data.footage.framing import Framing
 from tcoh.data.footage.live import STANDARD_INPUT
 from tcoh.data.footage.source import Frame, OnDamage, Source
 from tcoh.data.footage.truncation import Tracker
@@ -19,7 +20,7 @@ _WAKE_SECONDS = 0.1
 
 
 def read_stream(
-    source: Source, *, size: int, fps: float | None, on_damage: OnDamage | None
+    source: Source, *, size: int, fps: float | None, on_damage: OnDamage | None, framing: Framing
 ) -> Generator[Frame, None, None]:
     """Damaged frames are dropped. A pipe that ends in the middle of its video is an error."""
     is_camera = source.paths[0].is_char_device() if source.paths else source.name != STANDARD_INPUT
@@ -32,7 +33,9 @@ def read_stream(
                 if pipe
                 else cameras.open_camera(source)
             ) as container:
-                yield from video.decode_frames(container, source, size=size, fps=fps, on_damage=on_damage)
+                yield from video.decode_frames(
+                    container, source, size=size, fps=fps, on_damage=on_damage, framing=framing
+                )
                 if pipe and pipe.has_ended and pipe.tracker.ends_early(container.format.name):
                     raise InputError(
                         f"{source.name}: the stream is truncated: it ends in the middle of the video."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 # Containers round timestamps, WebM to a millisecond. A frame that early still belongs to the next interval.
-_ROUNDING_SECONDS = 0.002
+ROUNDING_SECONDS = 0.002
 
 
 class Clock:
@@ -25,10 +25,14 @@ class Clock:
                 self._origin = timestamp - self._seconds
         return self._seconds
 
+    def skip_ahead(self) -> None:
+        """Before a seek, which may land on the frame that it has seen last."""
+        self._seconds -= self._nominal_step
+
 
 def interval_of(seconds: float, fps: float) -> int:
     """Which 1/fps-second interval a frame is in. Thinning keeps the first frame of each."""
-    return math.floor((seconds + _ROUNDING_SECONDS) * fps)
+    return math.floor((seconds + ROUNDING_SECONDS) * fps)
 
 
 def rate_keeping(count: int, timestamps: Iterable[float], fps: float) -> float | None:

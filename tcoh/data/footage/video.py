@@ -1,6 +1,7 @@
 """Decodes video."""
 
 import contextlib
+import math
 import time
 from collections.abc import Generator, Iterator
 from fractions import Fraction
@@ -11,8 +12,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from tcoh.data.footage.display import Display
+from tcoh.data.footage.framing import Framing
 from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
-from tcoh.data.footage.timing import Clock, interval_of, rate_keeping
+from tcoh.data.footage.timing import ROUNDING_SECONDS, Clock, interval_of, rate_keeping
 from tcoh.data.footage.truncation import is_truncated
 from tcoh.errors import InputError
 
@@ -20,21 +22,24 @@ MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35.4 million.
 _FALLBACK_RATE = 25  # FFmpeg's, for a stream that states none.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha plane.
 _CAMERA_POLL_SECONDS = 0.005
+_INDEXED = ("mov,", "matroska,")  # Demuxers whose times never go back, and which seek to a key frame.
 # PyAV 18, the last for Python 3.11, refuses a title that is not UTF-8. Later ones have no such option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 def read_video(
-    source: Source, *, size: int, fps: float | None, keep_at_least: int
+    source: Source, *, size: int, fps: float | None, keep_at_least: int, framing: Framing
 ) -> Generator[Frame, None, None]:
     url = file_url(source)
     with naming_errors(source.name):
         check_video(source)
-        if fps and keep_at_least:
+        if fps and source.span:
+            fps = max(fps, keep_at_least / (source.span[1] - source.span[0]))
+        elif fps and keep_at_least:
             with open_container(url) as container:
                 fps = rate_keeping(keep_at_least, _packet_times(container, source.name), fps)
         with open_container(url) as container:
-            yield from decode_frames(container, source, size=size, fps=fps)
+            yield from decode_frames(container, source, size=size, fps=fps, framing=framing)
 
 
 def file_url(source: Source) -> str:
@@ -69,27 +74,51 @@ def decode_frames(
     *,
     size: int,
     fps: float | None,
+    framing: Framing,
     on_damage: OnDamage | None = None,
 ) -> Iterator[Frame]:
-    """Decodes every frame, and renders those that thinning keeps."""
-    stream = _video_stream(container, source.name)
-    pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
-    clock = Clock(_nominal_step(stream))
-    display = None
-    last_interval = -1
-    threaded = source.kind is not SourceKind.LIVE  # Each further thread delays the output by a frame.
-    decoded = _decode(container, stream, source, threaded=threaded, on_damage=on_damage)
-    for index, frame in enumerate(decoded):
-        seconds = clock.advance(_to_seconds(frame.best_effort_timestamp, stream))
-        interval = interval_of(seconds, fps) if fps else index
-        if interval == last_interval:
+    """Decodes every frame, and renders those that thinning keeps. A span counts its frames from 0."""
+    stream = video_stream(container, source.name)
+    clock, renderer = Clock(nominal_step(stream)), Renderer(stream, source.name, size, framing)
+    start, end = source.span or (0, math.inf)
+    last_interval, index = -1, -1
+    # Each further thread delays the output by a frame.
+    threaded = source.kind is not SourceKind.LIVE and not source.span
+    if start and container.format.name.startswith(_INDEXED):
+        first = next(_decode(container, stream, source, threaded=False), None)
+        if first and (origin := first.best_effort_timestamp) is not None and stream.time_base:
+            clock.advance(to_seconds(origin, stream))
+            clock.skip_ahead()
+            container.seek(origin + math.floor(min(start, 1e9) / stream.time_base), stream=stream)
+    for frame in _decode(container, stream, source, threaded=threaded, on_damage=on_damage):
+        seconds = clock.advance(to_seconds(frame.best_effort_timestamp, stream))
+        if seconds + ROUNDING_SECONDS >= end:
+            return
+        if seconds + ROUNDING_SECONDS < start:
             continue
-        last_interval = interval
-        if display is None or not display.fits(frame):
-            display = Display(frame, pixel_aspect, size)
-        yield Frame(display.render(frame), index, seconds, source.name)
-    if display is None:
+        index += 1
+        interval = interval_of(seconds, fps) if fps else index
+        if interval != last_interval:
+            last_interval = interval
+            yield from renderer.frames(frame, index, seconds)
+    if index < 0 and not source.span:
         raise InputError(f"{source.name}: the video has no frames that can be decoded.")
+
+
+class Renderer:
+    """Cuts frames from one stream's pictures, whose size may change. The regions then scale with it."""
+
+    def __init__(self, stream: av.VideoStream, name: str, size: int, framing: Framing) -> None:
+        self._pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+        self._name, self._size, self._framing = name, size, framing
+        self._display: Display | None = None
+
+    def frames(self, picture: av.VideoFrame, index: int, seconds: float) -> list[Frame]:
+        if self._display is None or not self._display.fits(picture):
+            self._display = Display(picture, self._pixel_aspect, self._size, self._framing)
+            self._framing = self._framing._replace(drawn_on=self._framing.drawn_on or self._display.shape)
+        cuts = self._display.render(picture, self._name)
+        return [Frame(index=index, seconds=seconds, name=self._name, **cut._asdict()) for cut in cuts]
 
 
 def check_video(source: Source) -> None:
@@ -113,7 +142,7 @@ def check_video(source: Source) -> None:
                 )
 
 
-def _video_stream(container: InputContainer, name: str) -> av.VideoStream:
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     """The default video track. Cover art does not count."""
     streams = [
         stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition
@@ -174,7 +203,7 @@ def _decode(
     # Some whole files also have fewer frames than packets, so a pass without threads decides.
     if threaded and count < expected_count:
         with open_container(file_url(source)) as again:
-            for _ in _decode(again, _video_stream(again, source.name), source, threaded=False):
+            for _ in _decode(again, video_stream(again, source.name), source, threaded=False):
                 pass
 
 
@@ -190,18 +219,18 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator["av.
 
 def _packet_times(container: InputContainer, name: str) -> Iterator[float]:
     """The time of each frame that will be shown, without decoding."""
-    stream = _video_stream(container, name)
-    step = _nominal_step(stream)
+    stream = video_stream(container, name)
+    step = nominal_step(stream)
     for index, packet in enumerate(container.demux(stream)):
         if packet.size and not packet.is_discard:
-            seconds = _to_seconds(packet.dts if packet.pts is None else packet.pts, stream)
+            seconds = to_seconds(packet.dts if packet.pts is None else packet.pts, stream)
             yield index * step if seconds is None else seconds
 
 
-def _nominal_step(stream: av.VideoStream) -> float:
+def nominal_step(stream: av.VideoStream) -> float:
     return float(1 / (stream.guessed_rate or stream.average_rate or _FALLBACK_RATE))
 
 
-def _to_seconds(ticks: int | None, stream: av.VideoStream) -> float | None:
+def to_seconds(ticks: int | None, stream: av.VideoStream) -> float | None:
     time_base = stream.time_base
     return None if ticks is None or time_base is None else ticks * time_base.numerator / time_base.denominator

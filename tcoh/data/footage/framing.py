@@ -1,0 +1,99 @@
+"""Which parts of a picture a model looks at: all of it, its centre square, or named regions."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tcoh.errors import InputError
+
+MOST_REGIONS = 256
+_REGION = re.compile(r"(.+):" + ",".join([r"\s*([0-9]{1,6})\s*"] * 4))
+_SAME_SHAPE = 0.02  # Encoders round a picture's sides.
+
+
+class RegionError(InputError):
+    """The regions do not fit the footage, which is itself sound."""
+
+
+class Region(NamedTuple):
+    """A box in pixels of the upright picture, counted from its top left corner."""
+
+    name: str
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.x},{self.y},{self.width},{self.height}"
+
+
+class Framing(NamedTuple):
+    """What is cut from each picture, and scaled to a square.
+
+    Attributes:
+        whole: With no regions, whether that is the whole picture or its centre square.
+        regions: Each gives a frame of its own.
+        drawn_on: The width and height of the pictures that the regions were given for, if that is known.
+        preview: If not 0, a frame also carries its whole picture, with no side longer than this.
+    """
+
+    whole: bool = True
+    regions: tuple[Region, ...] = ()
+    drawn_on: tuple[int, int] | None = None
+    preview: int = 0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The `region` of the frames that one picture gives."""
+        return tuple(region.name for region in self.regions) or ("",)
+
+    def only(self, name: str) -> "Framing":
+        """With that region alone. An empty name keeps them all."""
+        return self._replace(regions=tuple(each for each in self.regions if name in ("", each.name)))
+
+    def boxes(self, width: int, height: int, source: str) -> list[Region]:
+        """The regions in a picture. They scale with one that has the shape of `drawn_on`."""
+        drawn = self.drawn_on or (width, height)
+        if abs(width * drawn[1] / (height * drawn[0]) - 1) > _SAME_SHAPE:
+            raise RegionError(
+                f"{source}: its pictures are {width}x{height}, and the regions are for {drawn[0]}x{drawn[1]} "
+                "or any other size of that shape. `tcoh tune --region` sets new ones."
+            )
+        boxes = []
+        for region in self.regions:
+            if region.x + region.width > drawn[0] or region.y + region.height > drawn[1]:
+                raise RegionError(
+                    f"{source}: the region {region} reaches outside the {drawn[0]}x{drawn[1]} frame."
+                )
+            x, wide = _scaled(region.x, region.width, width / drawn[0])
+            y, high = _scaled(region.y, region.height, height / drawn[1])
+            boxes.append(Region(region.name, x, y, wide, high))
+        return boxes
+
+
+CENTRE, WHOLE = Framing(whole=False), Framing()
+
+
+def parse_regions(specs: Sequence[str]) -> tuple[Region, ...]:
+    """Reads each NAME:x,y,w,h."""
+    if len(specs) > MOST_REGIONS:
+        raise InputError(f"--region is given {len(specs):,} times. The limit is {MOST_REGIONS}.")
+    regions: dict[str, Region] = {}
+    for spec in specs:
+        if not (match := _REGION.fullmatch(spec)) or not match[1].strip():
+            raise InputError(f"--region={spec} must be NAME:x,y,w,h in whole pixels, as in door:40,0,200,360")
+        name = unicodedata.normalize("NFC", match[1].strip())
+        region = Region(name, *map(int, match.groups()[1:]))
+        if not region.width or not region.height:
+            raise InputError(f"--region={spec} is empty. Its last two numbers are a width and a height.")
+        if regions.setdefault(name, region) is not region:
+            raise InputError(f"--region={spec} repeats the name {name!r}")
+    return tuple(regions.values())
+
+
+def _scaled(start: int, length: int, scale: float) -> tuple[int, int]:
+    end = max(round((start + length) * scale), 1)
+    first = min(round(start * scale), end - 1)
+    return first, end - first
