@@ -78,6 +78,11 @@ class VideoModel:
     framing: Framing = WHOLE
 
     @property
+    def reading_encoder(self) -> Encoder:
+        """The encoder whose keys it classifies."""
+        return self.encoder
+
+    @property
     def size(self) -> int:
         """The side to which footage is scaled for it."""
         return self.encoder.size

@@ -188,7 +188,7 @@ def _with_cached_weights(path: Path, bare: Encoder, digest: str) -> Encoder:
         raise ValueError("no weights to load")
     advice = "`tcoh pack`, on a computer where the model opens, puts them into its file."
     try:
-        weights = network.weights(load_pretrained(network.name))
+        weights = network.weights(load_pretrained(network.name, prefix=network.prefix))
     except InputError as error:
         raise InputError(f"{path} needs the weights of {network.name}. {advice}\n{error}") from error
     if (encoder := dataclasses.replace(bare, weights=jax.device_put(weights))).digest.hex() != digest:

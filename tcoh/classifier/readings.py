@@ -59,7 +59,7 @@ def assess_by_memory(
     return _with_no_class(outputs, known), learner.evidence(memory, keys)["cuts"]
 
 
-def _assessor(
+def assessor(
     model: VideoModel, unknown: bool, regions: int = 1
 ) -> Callable[[np.ndarray, np.ndarray], tuple[Array, Array]]:
     """The function from keys, and whether their frames are bare, to beliefs and cuts. Regions take turns."""
@@ -103,7 +103,7 @@ def _assess_by_places(
 
 def classify_keys(model: VideoModel, keys: np.ndarray) -> np.ndarray:
     """Each key's class probabilities, as `predict` gives them for a frame on its own."""
-    assess, bare = _assessor(model, unknown=False), np.zeros(_KEYS_AT_ONCE, bool)
+    assess, bare = assessor(model, unknown=False), np.zeros(_KEYS_AT_ONCE, bool)
     chunks = (
         pad_rows(keys[row : row + _KEYS_AT_ONCE], _KEYS_AT_ONCE) for row in range(0, len(keys), _KEYS_AT_ONCE)
     )
@@ -136,7 +136,7 @@ class Reader:
         keys = np.concatenate([earlier, chunk.keys])
         self._context = keys[-context:]
         if model is not self._model:
-            self._model, self._assess = model, _assessor(model, self._unknown, regions)
+            self._model, self._assess = model, assessor(model, self._unknown, regions)
         bare = np.array([False] * context + [self._unknown and shot.bare for shot in chunk.shots])
         assessed = self._assess(*(pad_rows(part, context + self._chunk) for part in (keys, bare)))
         beliefs, cuts = (np.asarray(part)[context:] for part in assessed)

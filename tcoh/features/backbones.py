@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from tcoh.arrays import unit
 from tcoh.features import views
-from tcoh.models import dinov2
+from tcoh.models import dinov2, siglip
 from tcoh.models.histograms import colour_histograms, gradient_histograms
 
 Weights = dict[str, Any]
@@ -21,12 +21,13 @@ class Network(NamedTuple):
 
     Attributes:
         name: That of its download.
-        module: A Flax module from normalised frames to tokens.
+        module: A Flax module from normalised frames to tokens, or to one embedding.
         weights: Makes the module's `params` of the downloaded arrays.
         size: The side to which a frame is scaled, unless it has one of the `sizes`.
         sizes: The sides that it takes.
         mean: Taken from each RGB channel, in 0..1.
         std: Then divides it.
+        prefix: That of its arrays in the download.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Network(NamedTuple):
     sizes: range
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    prefix: str = ""
 
     def normalised(self, images: Array) -> Array:
         return (images - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
@@ -94,6 +96,10 @@ def _grey_views(images: Array, _: None) -> Array:
     return jnp.hstack([gradient_histograms(grey), views.border_colours(images)])
 
 
+def _embedding_views(images: Array, embeddings: Array) -> Array:
+    return jnp.hstack([unit(embeddings), views.border_colours(images)])
+
+
 def _format_1_tokens(_: Array, tokens: Array) -> Array:
     """The class token and the mean patch token, each of length 1."""
     return jnp.hstack([unit(tokens[:, 0]), unit(tokens[:, 1:].mean(axis=1))])
@@ -108,6 +114,16 @@ DINOV2 = Network(
     mean=(0.485, 0.456, 0.406),
     std=(0.229, 0.224, 0.225),
 )
+SIGLIP = Network(
+    "siglip",
+    siglip.ImageTower(),
+    siglip.image_params,
+    size=224,
+    sizes=range(224, 225),
+    mean=(0.5, 0.5, 0.5),
+    std=(0.5, 0.5, 0.5),
+    prefix="vision_model.",
+)
 SCENE = {"scene colours": 209}
 _TOKENS = {"dinov2": 768, "scene tokens": 384}
 _FIXED = {"edges": 768, "colours": 1097, **SCENE}
@@ -119,6 +135,9 @@ BACKBONES = {
         "dinov2+edges+colours", _all_views, _TOKENS | _FIXED, "colours", DINOV2, 112, range(16, 449)
     ),
     "dinov2-small": Backbone("dinov2", _token_views, _TOKENS | SCENE, *_DINOV2_ALONE),
+    "siglip": Backbone(
+        "siglip", _embedding_views, {"features": 768, **SCENE}, "features", SIGLIP, 224, SIGLIP.sizes, 0.6
+    ),
     "histograms": Backbone("edges+colours", _fixed_views, _FIXED, "colours"),
     "gradients": Backbone("gradients", _grey_views, {"features": 900, **SCENE}, "features"),
 }

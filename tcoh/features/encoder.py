@@ -75,7 +75,7 @@ class Encoder:
 
         Fewer are padded, so that nothing is compiled again.
         """
-        encode = _compiled_keys if self.backbone.compiled else _keys
+        encode = _compiled_keys if self.backbone.compiled else keys_of
         padded = pad_rows(np.stack(frames), chunk, "edge")
         return np.asarray(encode(self.backbone, self.size, self.weights, padded))[: len(frames)]
 
@@ -92,9 +92,8 @@ def make_encoder(
     known = BACKBONES.get(name)
     default, sizes = (known.size, known.sizes) if known else (views.SMALL_SIDE, own_backbone.SIZES)
     if (size := default if size is None else size) not in sizes:
-        raise InputError(
-            f"--size, or backbone.size, for {name} must be one of {sizes[0]}, {sizes[1]}, ..., {sizes[-1]}"
-        )
+        allowed = f"one of {sizes[0]}, {sizes[1]}, ..., {sizes[-1]}" if len(sizes) > 1 else sizes[0]
+        raise InputError(f"--size, or backbone.size, for {name} must be {allowed}")
     if known and arguments:
         raise InputError(f"the backbone {name} takes no argument {next(iter(arguments))}")
     backbone = known or own_backbone.own_backbone(name, size, arguments)
@@ -102,7 +101,7 @@ def make_encoder(
         if weights_path:
             raise InputError("--weights needs a pretrained --backbone")
         return Encoder(backbone, size, {})
-    checkpoint = load_pretrained(network.name, path=weights_path)
+    checkpoint = load_pretrained(network.name, path=weights_path, prefix=network.prefix)
     try:
         encoder = Encoder(backbone, size, jax.device_put(network.weights(checkpoint)))
         _ = encoder.features
@@ -111,9 +110,9 @@ def make_encoder(
     return encoder
 
 
-def _keys(backbone: Backbone, size: int, weights: Weights, pixels: Any) -> Array:
+def keys_of(backbone: Backbone, size: int, weights: Weights, pixels: Any) -> Array:
     images = views.resized(pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels, size)
     return backbone.keys(images, backbone.network and backbone.network.tokens(weights, images))
 
 
-_compiled_keys = jax.jit(_keys, static_argnums=(0, 1))
+_compiled_keys = jax.jit(keys_of, static_argnums=(0, 1))

@@ -1,16 +1,15 @@
 """DINOv2 (Oquab et al., 2023), a pretrained vision transformer. The default sizes are `dinov2-small`'s."""
 
-from collections.abc import Mapping
+import functools
 from typing import Any
 
 import chex
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-_LAYER_NORM_EPSILON = 1e-6
+from tcoh.models import transformer
 
 
 def bicubic_weights(old_size: int, new_size: int) -> Float[np.ndarray, "new old"]:
@@ -30,38 +29,6 @@ def bicubic_weights(old_size: int, new_size: int) -> Float[np.ndarray, "new old"
     return weights
 
 
-def _gelu(x: Array) -> Array:
-    """The exact GELU. `jax.nn.gelu` reaches it through erfc, which takes a CPU four times as long."""
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
-
-
-def _layer_norm(name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=_LAYER_NORM_EPSILON, use_fast_variance=False, name=name)
-
-
-class _Block(nn.Module):
-    """A pre-norm transformer block whose two branches each have a learned scale."""
-
-    num_heads: int
-    mlp_ratio: int
-
-    @nn.compact
-    def __call__(self, tokens: Float[Array, "batch tokens width"]) -> Float[Array, "batch tokens width"]:
-        batch, length, width = tokens.shape
-        head_width = width // self.num_heads
-
-        qkv = nn.Dense(3 * width, name="qkv")(_layer_norm("attention_norm")(tokens))
-        query, key, value = qkv.reshape(batch, length, 3, self.num_heads, head_width).transpose(2, 0, 3, 1, 4)
-        attention = nn.softmax((query * head_width**-0.5) @ key.swapaxes(-1, -2))
-        attended = (attention @ value).swapaxes(1, 2).reshape(tokens.shape)
-        attended = nn.Dense(width, name="attention_out")(attended)
-        tokens += self.param("attention_scale", nn.initializers.ones, (width,)) * attended
-
-        hidden = nn.Dense(self.mlp_ratio * width, name="mlp_in")(_layer_norm("mlp_norm")(tokens))
-        hidden = nn.Dense(width, name="mlp_out")(_gelu(hidden))
-        return tokens + self.param("mlp_scale", nn.initializers.ones, (width,)) * hidden
-
-
 class DinoV2(nn.Module):
     """Maps normalised RGB images to layer-normed tokens: the class token, then the patches row by row."""
 
@@ -76,22 +43,17 @@ class DinoV2(nn.Module):
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch tokens features"]:
         chex.assert_shape(images, (None, None, None, 3))
         chex.assert_type(images, float)
-        batch, image_height, image_width, _ = images.shape
-        patch = self.patch_size
-        if image_height % patch or image_width % patch:
-            raise ValueError(f"Image sides must be multiples of {patch}, not {image_height}x{image_width}.")
-        rows, columns = image_height // patch, image_width // patch
-
-        # A convolution whose stride is its size is one matrix product, which a CPU does faster.
-        patches = images.reshape(batch, rows, patch, columns, patch, 3).swapaxes(2, 3)
-        patches = patches.reshape(batch, rows * columns, patch * patch * 3)
-        tokens = nn.Dense(self.width, name="patch_embedding")(patches) + self._positions(rows, columns)
+        batch, height, width, _ = images.shape
+        patches = transformer.patches_of(images, self.patch_size)
+        tokens = nn.Dense(self.width, name="patch_embedding")(patches)
+        tokens += self._positions(height // self.patch_size, width // self.patch_size)
 
         class_token = self.param("class_token", nn.initializers.normal(0.02), (self.width,))
         tokens = jnp.concatenate([jnp.broadcast_to(class_token, (batch, 1, self.width)), tokens], axis=1)
+        block = functools.partial(transformer.Block, self.num_heads, self.mlp_ratio, transformer.exact_gelu)
         for index in range(self.depth):
-            tokens = _Block(self.num_heads, self.mlp_ratio, name=f"block_{index}")(tokens)
-        return _layer_norm("final_norm")(tokens)
+            tokens = block(scaled=True, name=f"block_{index}")(tokens)
+        return transformer.layer_norm("final_norm")(tokens)
 
     def _positions(self, rows: int, columns: int) -> Float[Array, "patches features"]:
         grid = self.position_grid
@@ -102,18 +64,10 @@ class DinoV2(nn.Module):
         return resized.reshape(rows * columns, self.width)
 
 
-def params_from_checkpoint(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def params_from_checkpoint(weights: transformer.Checkpoint) -> dict[str, Any]:
     """Rearranges a Hugging Face DINOv2 checkpoint for `DinoV2().apply({"params": params}, images)`."""
-
-    def dense(*names: str) -> dict[str, np.ndarray]:
-        """Joins linear layers that share an input into one."""
-        return {
-            "kernel": np.ascontiguousarray(np.concatenate([weights[f"{name}.weight"] for name in names]).T),
-            "bias": np.concatenate([weights[f"{name}.bias"] for name in names]),
-        }
-
-    def norm(name: str) -> dict[str, np.ndarray]:
-        return {"scale": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}
+    dense = functools.partial(transformer.dense_params, weights)
+    norm = functools.partial(transformer.norm_params, weights)
 
     def block(layer: str) -> dict[str, Any]:
         return {
@@ -129,16 +83,12 @@ def params_from_checkpoint(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
     positions = weights["embeddings.position_embeddings"][0]
     grid, width = round((len(positions) - 1) ** 0.5), positions.shape[1]
-    patch_kernel = weights["embeddings.patch_embeddings.projection.weight"]  # [width, 3, rows, columns]
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     return {
         # The class token's position never changes, so it is added once, here.
         "class_token": weights["embeddings.cls_token"][0, 0] + positions[0],
         "positions": positions[1:].reshape(grid, grid, width),
-        "patch_embedding": {
-            "kernel": np.ascontiguousarray(patch_kernel.transpose(2, 3, 1, 0).reshape(-1, width)),
-            "bias": weights["embeddings.patch_embeddings.projection.bias"],
-        },
+        "patch_embedding": transformer.patch_params(weights, "embeddings.patch_embeddings.projection"),
         **{f"block_{index}": block(f"encoder.layer.{index}") for index in range(depth)},
         "final_norm": norm("layernorm"),
     }

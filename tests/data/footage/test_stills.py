@@ -104,7 +104,7 @@ def test_a_folder_of_mixed_sizes_is_named_numbered_and_never_thinned(media, tmp_
         Image.fromarray(picture).save(tmp_path / name)
     frames = media.read(tmp_path, fps=0.1)
     media.assert_shows(frames, pictures, 1)
-    assert [frame[1:] for frame in frames] == [
+    assert [frame[1:4] for frame in frames] == [
         (i, None, str(tmp_path / name)) for i, name in enumerate(shapes)
     ]
 
