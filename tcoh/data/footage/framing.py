@@ -9,7 +9,7 @@ from tcoh.errors import InputError
 
 MOST_REGIONS = 256
 _REGION = re.compile(r"(.+):" + ",".join([r"\s*([0-9]{1,6})\s*"] * 4))
-_SAME_SHAPE = 0.02  # Encoders round a picture's sides.
+SAME_SHAPE = 0.02  # Encoders round a picture's sides.
 
 
 class RegionError(InputError):
@@ -56,7 +56,7 @@ class Framing(NamedTuple):
     def boxes(self, width: int, height: int, source: str) -> list[Region]:
         """The regions in a picture. They scale with one that has the shape of `drawn_on`."""
         drawn = self.drawn_on or (width, height)
-        if abs(width * drawn[1] / (height * drawn[0]) - 1) > _SAME_SHAPE:
+        if abs(width * drawn[1] / (height * drawn[0]) - 1) > SAME_SHAPE:
             raise RegionError(
                 f"{source}: its pictures are {width}x{height}, and the regions are for {drawn[0]}x{drawn[1]} "
                 "or any other size of that shape. `tcoh tune --region` sets new ones."
