@@ -1,0 +1,75 @@
+"""tcoh export MODEL [FOOTAGE...] --out=FILE.onnx [--int8]
+
+Writes one file that ONNX Runtime runs with neither JAX nor tcoh. It is checked against `predict` on frames
+of FOOTAGE, which needs no labels, or else on rendered toys.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from tcoh.cli import footage
+from tcoh.cli.arguments import parse, require
+from tcoh.storage import user_path
+
+if TYPE_CHECKING:  # It loads JAX, which --help should not wait for.
+    from tcoh.classifier.export import ExportReport
+
+_EXPECTED_AGREEMENT = 0.99
+
+
+def main(arguments: Sequence[str]) -> None:
+    given = flags.FlagValues()
+    flags.DEFINE_string("out", None, "The ONNX file to write.", flag_values=given)
+    flags.DEFINE_bool(
+        "int8",
+        False,
+        "Makes a smaller file, whose network is faster, and says what that costs.",
+        flag_values=given,
+    )
+    flags.DEFINE_integer(
+        "frames", 200, "The most frames to check. Default: 200.", 1, 10_000, flag_values=given
+    )
+    name, *inputs = parse(given, __doc__, arguments, least=1)
+    require(given, "out")
+
+    from tcoh.classifier.export import export_model
+    from tcoh.data.footage import find_sources
+
+    with footage.summing_skips() as on_skip:
+        sources = find_sources(inputs, on_skip=on_skip) if inputs else []
+    model, path = footage.open_model(name), user_path(given.out)
+    report = export_model(
+        model, path, int8=given.int8, sample=sources, frames=given.frames, progress=footage.progress
+    )
+    print(*_describe(report, has_network=bool(model.reading_encoder.backbone.network)), sep="\n")
+    print(f"Saved {path}")
+
+
+def _describe(report: ExportReport, *, has_network: bool) -> Iterator[str]:
+    written, unquantised = report.written, report.unquantised
+    sample = "rendered frames" if report.rendered else "frames"
+    for subject, file in (("The file", written), ("Without --int8 it", unquantised)):
+        if file:
+            most = math.ceil(1000 * file.largest_difference) / 1000
+            yield (
+                f"{subject} agrees with predict on {file.agreed:,} of {file.frames:,} {sample}, and no "
+                f"probability is off by more than {most:.3f}. It takes {file.megabytes:.1f} MB, and does "
+                f"{file.frames_per_second:,.1f} frames a second on one core."
+            )
+    if unquantised and not has_network:
+        yield (
+            "This backbone has no network to quantise, so --int8 gains no speed. "
+            "It only stores the classifier in 16 bits."
+        )
+    if report.rendered:
+        yield "Those frames show toys, and not your classes. Name FOOTAGE after MODEL to check on your own."
+    elif written.agreed < _EXPECTED_AGREEMENT * written.frames:
+        yield (
+            "That is under 99 %. A frame can change its class only if its two best probabilities are within "
+            f"{min(2 * written.largest_difference, 1):.2f} of each other."
+        )

@@ -1,0 +1,1 @@
+"""Turns JAX functions into ONNX graphs, makes those smaller, and runs them."""

@@ -1,0 +1,91 @@
+"""Makes a graph smaller, and its dense layers quicker. Neither step needs any data."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from tcoh.graphs.fusion import match
+from tcoh.graphs.nodes import Node, Value, cast, in_order, integers, op, rewritten
+
+_DENSE = ("Add", ("MatMul", "x", "weights"), "bias")
+_GROUP = 32  # Channels that are rotated together. Twice as many take off another twentieth of the error.
+_LARGEST, _ZERO = np.float32(127), np.uint8(128)
+_TINY = np.float32(1e-20)
+_WORTH_HALVING = 10_000  # Elements.
+
+
+def quantised(output: Node) -> Node:
+    """With 8-bit products in every dense layer but the first, whose errors all the others would amplify."""
+    layers = {node: found for node in in_order(output) if (found := _dense_layer(node))}
+    chosen = {node for node in list(layers)[1:] if len(layers[node]["weights"]) % _GROUP == 0}
+
+    def replace(node: Node) -> Node | None:
+        if node not in chosen:
+            return None
+        layer = _integer_dense(**layers[node])
+        layer.shape = node.shape
+        return layer
+
+    return rewritten(output, replace)
+
+
+def halved(output: Node) -> Node:
+    """Stores the large float matrices of products in 16 bits. ONNX Runtime widens them again as it loads."""
+
+    def stored(value: Value) -> Value:
+        if (
+            isinstance(value, Node)
+            or value.size < _WORTH_HALVING
+            or abs(value).max() > np.finfo(np.float16).max
+        ):
+            return value
+        return cast(value.astype(np.float16), value.dtype)
+
+    def replace(node: Node) -> Node | None:
+        return (
+            dataclasses.replace(node, inputs=tuple(map(stored, node.inputs)))
+            if node.operator == "MatMul"
+            else None
+        )
+
+    return rewritten(output, replace)
+
+
+def _dense_layer(node: Node) -> dict[str, Any]:
+    """Its parts, if the node ends a product with constant weights and a bias. A resize has no bias."""
+    found = match(_DENSE, node)
+    weights, bias = found.get("weights"), found.get("bias")
+    if not isinstance(weights, np.ndarray) or not isinstance(bias, np.ndarray):
+        return {}
+    return found if weights.shape[1:] == bias.shape and bias.ndim == 1 else {}
+
+
+def _integer_dense(x: Node, weights: np.ndarray, bias: np.ndarray) -> Node:
+    """Each token and each column of weights has a scale of its own.
+
+    A transformer has a few huge channels, which would leave the others hardly any levels. A rotation spreads
+    each over its group, and the same rotation of the weights undoes it (as in QuaRot, Ashkboos et al., 2024).
+    """
+    signs = np.random.default_rng(0).choice([-1, 1], (_GROUP, 1))
+    rotation = (signs * scipy.linalg.hadamard(_GROUP) / _GROUP**0.5).astype(np.float32)
+    levels, steps = _levels((rotation.T @ weights.reshape(-1, _GROUP, len(bias))).reshape(weights.shape))
+
+    groups = op("MatMul", op("Reshape", x, integers([-1, _GROUP])), rotation)
+    rotated = op("Reshape", groups, integers(x.shape))
+    peaks = op("Max", op("ReduceMax", op("Abs", rotated), integers([-1])), _TINY)
+    tokens = op("QuantizeLinear", op("Div", rotated, peaks), 1 / _LARGEST, _ZERO)
+    products = op("Mul", cast(op("MatMulInteger", tokens, levels, _ZERO), np.float32), steps / _LARGEST)
+    return op("Add", op("Mul", products, peaks), bias)
+
+
+def _levels(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers, and each column's step.
+
+    An x86 processor with no VNNI adds two neighbouring products in 16 bits, and saturates. So no two
+    neighbours may sum to over 128, which costs less than giving every weight 7 bits.
+    """
+    peaks = np.maximum(abs(weights).max(axis=0), abs(weights[1:] + weights[:-1]).max(axis=0))
+    steps = np.maximum(peaks, _TINY) / _LARGEST
+    return np.round(weights / steps).astype(np.int8), steps
