@@ -32,7 +32,8 @@ _REDUCTIONS = {
 def translate_primitive(equation: Any, inputs: Sequence[Value]) -> list[Node]:
     """A node for each result. It raises `NotImplementedError` for a primitive or an option with no rule."""
     if (name := equation.primitive.name) in _ELEMENTWISE:
-        return [op(_ELEMENTWISE[name], *map(_without_leading_ones, inputs))]
+        has_scalar = any(isinstance(each, Node) and not each.shape for each in inputs)
+        return [op(_ELEMENTWISE[name], *(inputs if has_scalar else map(_without_leading_ones, inputs)))]
     if name not in _RULES:
         raise NotImplementedError(name)
     results = _RULES[name](equation, *inputs)
