@@ -1,47 +1,64 @@
-"""Reads pipes and cameras, which may keep a reader waiting for ever."""
+"""Reads pipes, cameras and network streams, which may keep a reader waiting for ever."""
 
 import contextlib
+import functools
 import io
 import os
-import queue
-import threading
 from collections.abc import Generator
 
-from tcoh.data.footage import cameras, video
+from tcoh.data.footage import cameras, network, video
+from tcoh.data.footage.backlog import Backlog
 from tcoh.data.footage.framing import Framing
-from tcoh.data.footage.live import STANDARD_INPUT
+from tcoh.data.footage.live import FellBehind, NetworkSource, is_real_time
 from tcoh.data.footage.source import Frame, OnDamage, Source
 from tcoh.data.footage.truncation import Tracker
 from tcoh.errors import InputError
 
-_PROBE_MICROSECONDS = 200_000  # FFmpeg would otherwise study up to 5 s of a stream before its first frame.
-_FRAMES_AHEAD = 2
-_WAKE_SECONDS = 0.1
+_PATIENCE_SECONDS = 1.0  # A camera's picture that has waited longer for its reader is dropped.
 
 
 def read_stream(
     source: Source, *, size: int, fps: float | None, on_damage: OnDamage | None, framing: Framing
 ) -> Generator[Frame, None, None]:
-    """Damaged frames are dropped. A pipe that ends in the middle of its video is an error."""
-    is_camera = source.paths[0].is_char_device() if source.paths else source.name != STANDARD_INPUT
+    """Damaged pictures are dropped, and so are a camera's late ones, with all their regions."""
 
-    def frames() -> Generator[Frame, None, None]:
-        with video.naming_errors(source.name), contextlib.ExitStack() as held:
-            pipe = None if is_camera else _Pipe(held.enter_context(_open_pipe(source)))
-            with (
-                video.open_container(pipe, analyzeduration=str(_PROBE_MICROSECONDS))
-                if pipe
-                else cameras.open_camera(source)
-            ) as container:
-                yield from video.decode_frames(
-                    container, source, size=size, fps=fps, on_damage=on_damage, framing=framing
+    def on_late() -> None:
+        if on_damage:
+            on_damage(FellBehind(f"{source.name}: a frame came too soon after the others"))
+
+    decode = functools.partial(
+        video.decode_frames, source=source, size=size, fps=fps, on_damage=on_damage, framing=framing
+    )
+    backlog = Backlog[tuple[Frame, ...]](_PATIENCE_SECONDS if is_real_time(source) else None, on_late)
+    if isinstance(source, NetworkSource):
+        frames = network.Connection(source, backlog, fps).frames(decode)
+    else:
+        frames = _camera_frames(source, decode) if is_real_time(source) else _pipe_frames(source, decode)
+    with contextlib.closing(backlog.read(_pictures(frames, len(framing.names)))) as pictures:
+        for picture in pictures:
+            yield from picture
+
+
+def _pictures(frames: Generator[Frame, None, None], regions: int) -> Generator[tuple[Frame, ...], None, None]:
+    with contextlib.closing(frames):
+        yield from zip(*[frames] * regions, strict=False)
+
+
+def _camera_frames(source: Source, decode: video.Decode) -> Generator[Frame, None, None]:
+    with video.naming_errors(source.name), cameras.open_camera(source) as container:
+        yield from decode(container)
+
+
+def _pipe_frames(source: Source, decode: video.Decode) -> Generator[Frame, None, None]:
+    """A pipe that ends in the middle of its video is an error."""
+    with video.naming_errors(source.name), _open_pipe(source) as file:
+        pipe = _Pipe(file)
+        with video.open_container(pipe, **video.QUICK_START) as container:
+            yield from decode(container)
+            if pipe.has_ended and pipe.tracker.ends_early(container.format.name):
+                raise InputError(
+                    f"{source.name}: the stream is truncated: it ends in the middle of the video."
                 )
-                if pipe and pipe.has_ended and pipe.tracker.ends_early(container.format.name):
-                    raise InputError(
-                        f"{source.name}: the stream is truncated: it ends in the middle of the video."
-                    )
-
-    return _interruptible(frames())
 
 
 def _open_pipe(source: Source) -> io.FileIO:
@@ -60,46 +77,3 @@ class _Pipe:
         self.tracker.feed(data := os.read(self._file.fileno(), most))
         self.has_ended = not data
         return data
-
-
-def _interruptible(frames: Generator[Frame, None, None]) -> Generator[Frame, None, None]:
-    """Runs `frames` on a thread of its own.
-
-    FFmpeg resumes a read that a signal interrupts, and PyAV swallows a KeyboardInterrupt raised in a file
-    object, so Ctrl-C gets through only if the main thread waits somewhere else.
-    """
-    ready: queue.Queue[Frame | Exception | None] = queue.Queue(_FRAMES_AHEAD)
-    abandoned = threading.Event()
-
-    def offer(item: Frame | Exception | None) -> bool:
-        while not abandoned.is_set():
-            with contextlib.suppress(queue.Full):
-                ready.put(item, timeout=_WAKE_SECONDS)
-                return True
-        return False
-
-    def produce() -> None:
-        try:
-            with contextlib.closing(frames):
-                for frame in frames:
-                    if not offer(frame):
-                        return
-        except Exception as error:
-            offer(error)
-        else:
-            offer(None)
-
-    threading.Thread(target=produce, name="tcoh-stream-reader", daemon=True).start()
-    try:
-        while True:
-            try:
-                item = ready.get(timeout=_WAKE_SECONDS)  # On Windows, an endless wait ignores Ctrl-C.
-            except queue.Empty:
-                continue
-            if item is None:
-                return
-            if isinstance(item, Exception):
-                raise item
-            yield item
-    finally:
-        abandoned.set()

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from fractions import Fraction
 from typing import Any, cast
 
@@ -25,6 +25,11 @@ _CAMERA_POLL_SECONDS = 0.005
 _INDEXED = ("mov,", "matroska,")  # Demuxers whose times never go back, and which seek to a key frame.
 # PyAV 18, the last for Python 3.11, refuses a title that is not UTF-8. Later ones have no such option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+# FFmpeg would otherwise study up to 5 s of a stream before its first frame.
+QUICK_START: dict[str, Any] = {"analyzeduration": "200000"}
+
+Packets = Iterable["av.Packet[Any]"]
+Decode = Callable[..., Iterator[Frame]]  # `decode_frames`, with all that it needs but the container.
 
 
 def read_video(
@@ -46,11 +51,15 @@ def file_url(source: Source) -> str:
     return f"file:{source.paths[0]}"  # Without the prefix, `take:1.mp4` would name a protocol.
 
 
-def open_container(url: Any, demuxer: str | None = None, **options: str) -> InputContainer:
+def open_container(
+    url: Any, demuxer: str | None = None, *, patience: float | None = None, **options: Any
+) -> InputContainer:
+    """With a `patience`, opening or reading gives up after that many seconds."""
     return av.open(
         url,
         mode="r",
         format=demuxer,
+        timeout=patience,
         options={"max_pixels": str(MAX_VIDEO_PIXELS)},
         # The whitelist keeps a playlist off the network. Generated timestamps misorder B-frames in AVI.
         container_options={"protocol_whitelist": "file,pipe", "fflags": "-genpts", **options},
@@ -76,8 +85,13 @@ def decode_frames(
     fps: float | None,
     framing: Framing,
     on_damage: OnDamage | None = None,
+    packets: Packets | None = None,
+    by_arrival: bool = False,
 ) -> Iterator[Frame]:
-    """Decodes every frame, and renders those that thinning keeps. A span counts its frames from 0."""
+    """Decodes every frame, and renders those that thinning keeps. A span counts its frames from 0.
+
+    `packets` stands in for the container's own. `by_arrival` times the frames by the computer's clock.
+    """
     stream = video_stream(container, source.name)
     clock, renderer = Clock(nominal_step(stream)), Renderer(stream, source.name, size, framing)
     start, end = source.span or (0, math.inf)
@@ -90,8 +104,9 @@ def decode_frames(
             clock.advance(to_seconds(origin, stream))
             clock.skip_ahead()
             container.seek(origin + math.floor(min(start, 1e9) / stream.time_base), stream=stream)
-    for frame in _decode(container, stream, source, threaded=threaded, on_damage=on_damage):
-        seconds = clock.advance(to_seconds(frame.best_effort_timestamp, stream))
+    for frame in _decode(container, stream, source, threaded=threaded, on_damage=on_damage, packets=packets):
+        timestamp = time.perf_counter() if by_arrival else to_seconds(frame.best_effort_timestamp, stream)
+        seconds = clock.advance(timestamp)
         if seconds + ROUNDING_SECONDS >= end:
             return
         if seconds + ROUNDING_SECONDS < start:
@@ -173,6 +188,7 @@ def _decode(
     *,
     threaded: bool,
     on_damage: OnDamage | None = None,
+    packets: Packets | None = None,
 ) -> Iterator[av.VideoFrame]:
     is_live = source.kind is SourceKind.LIVE
     decoder = _decoder(stream, threaded)
@@ -180,11 +196,13 @@ def _decode(
     trust_packet_flags = container.format.name != "mpegts"
     count = expected_count = 0
     ends_damaged = False
-    for packet in _packets(container, stream):
+    for packet in packets or _packets(container, stream):
         expected_count += bool(packet.size) and not packet.is_discard
         try:
             frames = decoder.decode(packet)
-        except av.InvalidDataError:
+        except av.FFmpegError as error:  # Decoders have many codes for a bad packet.
+            if not is_live and not isinstance(error, av.InvalidDataError):
+                raise
             frames, is_damaged = [], True
         else:
             is_damaged = (trust_packet_flags and packet.is_corrupt) or any(f.is_corrupt for f in frames)
@@ -207,7 +225,7 @@ def _decode(
                 pass
 
 
-def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
+def _packets(container: InputContainer, stream: av.VideoStream) -> Packets:
     while True:
         try:
             # An empty packet flushes the decoder. Theora writes them, with a time, for repeated frames.

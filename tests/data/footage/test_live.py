@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tcoh.cli.main import main
-from tcoh.data.footage import CENTRE, SourceKind, cameras, live_source, read_frames, video
+from tcoh.data.footage import CENTRE, SourceKind, cameras, live_source, read_frames, streams, video
 from tcoh.data.footage.display import Display
 from tcoh.errors import InputError
 
@@ -106,7 +106,7 @@ def test_a_file_is_an_ordinary_video(media, tmp_path):
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("rtsp://camera.invalid/1", "network"), ("camera:x", "no such file"), (".", "not a file")],
+    [("ftp://127.0.0.1/1", "rtsp, rtsps"), ("camera:x", "no such file"), (".", "not a file")],
 )
 def test_bad_specs(spec, message):
     with pytest.raises(InputError, match=message):
@@ -162,6 +162,7 @@ def test_cameras(media, tmp_path, monkeypatch, platform, system, spec, expected)
 
     platform(system)
     monkeypatch.setattr(video, "open_container", open_camera)
+    monkeypatch.setattr(streams, "_PATIENCE_SECONDS", 600)  # A busy machine drops no frame.
     media.assert_shows(list(read_frames(live_source(spec), size=16, fps=10)), media.clip()[::3])
 
 
