@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit  # Student's quantile. scipy.stats takes most of a second to import.
 from tabulate import tabulate
 
 from tcoh.report.results import KEYS
@@ -16,7 +16,7 @@ _NAMES = ["test set", "model", "strategy"]
 
 def half_width(values: pd.Series) -> float:
     """Half the width of the 95 % Student t interval of the mean. NaN for a single value."""
-    return float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else np.nan
+    return float(stdtrit(len(values) - 1, 0.975) * values.sem()) if len(values) > 1 else np.nan
 
 
 def gain_table(curves: pd.DataFrame) -> str:
