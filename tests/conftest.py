@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -5,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
+# An idle BLAS thread otherwise spins for a tenth of a second, on the core that another worker needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 USERS_VARIABLES = {name: value for name, value in os.environ.items() if not name.startswith(("XLA_", "JAX_"))}
 # The tests spend their time compiling, which is five times quicker without LLVM's optimisations.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # Tests of several devices start processes of their own.
+gc.set_threshold(50_000)  # Imports and tracing make millions of objects, and few are garbage.
 
 # A worker takes a file at a time, so the longest go first, and the short ones even out the end.
 LONGEST = (
@@ -49,14 +53,27 @@ def slow():
         pytest.skip("starts a process for each config or script: set TCOH_TEST_SLOW=1")
 
 
+@pytest.fixture(scope="session")
+def users_variables():
+    """Makes an environment that has none of the tests' settings for JAX."""
+    return lambda: USERS_VARIABLES | {"TCOH_CACHE": os.environ["TCOH_CACHE"], "PYTHONPATH": "."}
+
+
+@pytest.fixture(scope="session")
+def compile_once(private_cache):
+    """Variables with which a user's process keeps every program that it compiles, for the next one."""
+    return {
+        "JAX_COMPILATION_CACHE_DIR": os.environ["TCOH_CACHE"] + "/compiled",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+
 @pytest.fixture
-def as_user(tmp_path):
+def as_user(tmp_path, users_variables):
     """Runs Python in a new process that has none of the tests' settings for JAX, and returns its output."""
 
     def run(*arguments, **variables):
-        environment = (
-            USERS_VARIABLES | {"TCOH_CACHE": os.environ["TCOH_CACHE"], "PYTHONPATH": "."} | variables
-        )
+        environment = users_variables() | variables
         done = subprocess.run(
             [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
@@ -68,7 +85,20 @@ def as_user(tmp_path):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps compiled programs and downloads out of the user's own cache."""
+    """Gives all the workers one new cache of compiled programs, features and downloads, not the user's own.
+
+    A program's key includes the compiler's flags, so `as_user` never gets a cheaply compiled one.
+    """
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    cache.mkdir(exist_ok=True)
+    jax.config.update("jax_compilation_cache_dir", str(cache / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    compilation_cache.reset_cache()  # Collecting the tests has compiled, with no cache.
+    gc.freeze()  # No collection needs to search the imported modules again.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TCOH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TCOH_CACHE", str(cache))
         yield

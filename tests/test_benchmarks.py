@@ -18,7 +18,7 @@ SHORT = {  # Flags, and a row that must be printed.
         r"\| norb \| \d",
     ),
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
-    "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1", r"sst_m` \| 2 runs.* \| \d"),
+    "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
     "watch_speed": ("--minutes=0.1 --backbone=histograms", r"watch, compiled \| 0.1 \| \d"),
 }
@@ -36,11 +36,10 @@ def test_the_tables_in_the_docs_are_those_of_the_result_files():
 
 @pytest.mark.usefixtures("slow")
 @pytest.mark.parametrize("name", SHORT)
-def test_a_script_prints_its_table(as_user, tmp_path, request, name):
+def test_a_script_prints_its_table(as_user, compile_once, tmp_path, request, name):
     flags, row = SHORT[name]
     if name == "habits":
         write_samples(tmp_path / "footage/signs", by_place=True)
     data = request.getfixturevalue("real_data").resolve() if "{data}" in flags else None
-    assert re.search(
-        row, as_user(SCRIPTS / f"{name}.py", *(each.format(data=data) for each in flags.split())).stdout
-    )
+    arguments = (each.format(data=data) for each in flags.split())
+    assert re.search(row, as_user(SCRIPTS / f"{name}.py", *arguments, **compile_once).stdout)
