@@ -34,9 +34,18 @@ def small_toys():
     return toys.load_benchmark(batches=3, objects_per_class=1, test_clips_per_object=2, every_frame=True)
 
 
+@pytest.fixture(scope="module")
+def kept_traces():
+    """A job frees JAX's caches after each case. A file of many small, like jobs frees them once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "clear_caches", lambda: None)
+        yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def compilations():
-    """A list that grows by one whenever XLA compiles."""
+    """A list that grows by one whenever XLA compiles a program, or loads it from the disk."""
     seen = []
 
     def listen(event, duration, **_):

@@ -27,6 +27,8 @@ from tcoh.experiments.protocol import Run
 from tcoh.plugins import needs
 from tcoh.strategies.registry import STRATEGIES
 
+pytestmark = pytest.mark.usefixtures("kept_traces")
+
 SMALL = {
     "runs": 2,
     "data.batches": 3,

@@ -16,6 +16,8 @@ from tcoh.data.footage import read_frames
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.jobs.job import run_job
 
+pytestmark = pytest.mark.usefixtures("kept_traces")
+
 OWN = """
 import jax, jax.numpy as jnp, tcoh
 
