@@ -11,6 +11,7 @@ from tcoh.classifier.samples import write_samples
 
 SCRIPTS = Path(__file__).parents[1] / "benchmarks"
 SHORT = {  # Flags, and a row that must be printed.
+    "export": ("--data_dir={data} --sets=gestures --backbones=gradients --frames=3", r"float +\| 3 +\| \d"),
     "habits": ("--data_dir=. --sets=signs --backbone=histograms", r"one call +\| \d"),
     "occlusion": ("--data_dir={data} --seeds=2 --frames=20", r"16 px, noise +\| \d"),
     "own_videos": (

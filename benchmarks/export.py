@@ -1,0 +1,118 @@
+"""An exported file's agreement with `predict` on real footage, its size and its speed. See docs/export.md."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from absl import app, flags
+from PIL import Image
+
+from tcoh.classifier.export import onnx_file
+from tcoh.classifier.export_check import footage_sample, measure
+from tcoh.classifier.model import VideoModel
+from tcoh.classifier.place_tuning import fit
+from tcoh.classifier.stream import encode_labelled, encode_shots, read_shots
+from tcoh.classifier.tuning import make_tuner
+from tcoh.cli.footage import cache_compilations
+from tcoh.data import places
+from tcoh.data.footage import Source, SourceKind, write_video
+from tcoh.experiments.config.reading import load_experiment
+from tcoh.experiments.datasets import load_places
+from tcoh.features.encoder import Encoder, make_encoder
+
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage/.", required=True)
+_SETS = flags.DEFINE_list("sets", None, "Cases of the config real_footage. Default: all.")
+_BACKBONES = flags.DEFINE_list("backbones", "auto,dinov2-small,histograms,gradients", "As for `tcoh fit`.")
+_FRAMES = flags.DEFINE_integer("frames", 100, "Test frames of each set.", 1)
+_LABELLED = flags.DEFINE_integer("labelled", 20, "The most frames of each labelled clip.", 2)
+_TUNE = flags.DEFINE_bool("tune", False, "Tunes each model on the other places first.")
+_ENLARGED = (640, 360)
+_AS_STORED = "JPEG, as stored"
+
+
+def fit_and_choose(folder: places.PlaceFolder, encoder: Encoder) -> tuple[VideoModel, list[Path]]:
+    """A model of one place, and test frames of others. Unless it is tuned, it is often in doubt."""
+    paths = np.array([path for clip in folder.clips for path in clip.paths])
+    clips = np.repeat(np.arange(len(folder.clips)), [len(clip.paths) for clip in folder.clips])
+    labelled_rows, videos, test, _ = places.split(folder.laid_out(clips, list(map(str, paths))), 0)
+    labelled: dict[str, list[Source]] = {}
+    for rows in labelled_rows:
+        kept = tuple(paths[rows[:: -(-len(rows) // _LABELLED.value)]])
+        labelled.setdefault(folder.classes[kept[0]], []).append(Source("", SourceKind.FRAME_FOLDER, kept))
+    model, _ = fit(encoder, 4000, encode_labelled(labelled, encoder, None))
+    if _TUNE.value:
+        tuner = make_tuner(model, None)
+        sources = [Source("", SourceKind.FRAME_FOLDER, tuple(paths[rows])) for rows in videos]
+        chunks = encode_shots(read_shots(sources, model.size, None), encoder)
+        tuner.feed(frame for chunk in chunks for frame in chunk.novel())
+        tuner.flush()
+        model = tuner.result()
+    return model, list(paths[np.random.default_rng(0).permutation(test)[: _FRAMES.value]])
+
+
+def forms(paths: list[Path], scratch: Path) -> Iterator[tuple[str, Source]]:
+    yield _AS_STORED, Source("", SourceKind.FRAME_FOLDER, tuple(paths))
+    enlarged = {
+        scratch / f"{k}.bmp": Image.open(path).convert("RGB").resize(_ENLARGED)
+        for k, path in enumerate(paths)
+    }
+    for path, image in enlarged.items():
+        image.save(path)
+    yield "enlarged to 640×360", Source("", SourceKind.FRAME_FOLDER, tuple(enlarged))
+    write_video(scratch / "video.mp4", map(np.asarray, enlarged.values()), 1)
+    yield "that as H.264", Source("", SourceKind.VIDEO, (scratch / "video.mp4",))
+
+
+def jax_speed(encoder: Encoder) -> float:
+    """Frames a CPU-second in the batches that `predict` uses, with no scaling and no classifier."""
+    frames = list(
+        np.random.default_rng(0).integers(
+            256, size=(encoder.chunk, encoder.size, encoder.size, 3), dtype=np.uint8
+        )
+    )
+    began = time.process_time()
+    encoder(frames, encoder.chunk)
+    return len(frames) / (time.process_time() - began)
+
+
+def rows_of(backbone: str, folders: Sequence[places.PlaceFolder], scratch: Path) -> Iterator[dict[str, str]]:
+    encoder, found = make_encoder(backbone), []
+    for folder in folders:
+        print(f"{backbone}, {folder.description}", file=sys.stderr)
+        model, paths = fit_and_choose(folder, encoder)
+        files = {"float": onnx_file(model), "`--int8`": onnx_file(model, int8=True)}
+        for form, source in forms(paths, scratch):
+            measured = measure(model, list(files.values()), footage_sample(model, [source], len(paths)))
+            found += [
+                {"file": file, "form": form, **each._asdict()}
+                for file, each in zip(files, measured, strict=True)
+            ]
+    in_jax = jax_speed(encoder)
+    for file, some in pd.DataFrame(found).groupby("file", sort=False):
+        totals = some.groupby("form", sort=False)[["agreed", "frames"]].sum()
+        yield {
+            "backbone": f"`{backbone}`" + ", tuned" * _TUNE.value,
+            "file": file,
+            "frames": f"{totals.frames[_AS_STORED]:,}",
+            **(100 * totals.agreed / totals.frames).map("{:.1f}".format),
+            "MB": f"{some.megabytes.mean():.1f}",
+            "frames a second": f"{some[some.form == _AS_STORED].frames_per_second.median():,.1f}",
+            "in JAX": f"{in_jax:,.1f}" if file == "float" else "",
+        }
+
+
+def main(_: Sequence[str]) -> None:
+    cache_compilations()
+    configs = load_experiment("real_footage", {"cases": _SETS.value} if _SETS.value else {}).resolved()
+    folders = [load_places(config.data, Path(_DATA_DIR.value)) for config in configs.values()]
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [row for backbone in _BACKBONES.value for row in rows_of(backbone, folders, Path(scratch))]
+    print(pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True))
+
+
+if __name__ == "__main__":
+    app.run(main)
