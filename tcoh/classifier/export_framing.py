@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from tcoh.classifier.export_scaling import scaled
 from tcoh.data.footage import Framing
 from tcoh.data.footage.framing import SAME_SHAPE
 from tcoh.graphs.nodes import Node, cast, integers, op
-
-_HALF, _ONE = np.float32(0.5), np.float32(1)
 
 
 def squares_of(image: Node, framing: Framing, side: int) -> Node:
@@ -23,9 +22,9 @@ def squares_of(image: Node, framing: Framing, side: int) -> Node:
         shorter = op("ReduceMin", lengths)
         start = op("Div", op("Sub", lengths, shorter), integers(2))
         parts = [op("Slice", picture, start, op("Add", start, shorter))]
-    stacked = op("Concat", *(_scale_and_turn(_scale_and_turn(part, side), side) for part in parts), axis=0)
+    stacked = op("Concat", *(scaled(part, side) for part in parts), axis=0)
     shape = len(parts), side, side, 3
-    squares = op("Reshape", cast(op("Floor", op("Add", stacked, _HALF)), np.uint8), integers(shape))
+    squares = op("Reshape", stacked, integers(shape))
     squares.shape = shape
     return squares
 
@@ -51,22 +50,3 @@ def _region_corners(lengths: Node, framing: Framing) -> tuple[Node, Node]:
     first, last = (cast(op("Round", op("Mul", each, checked)), np.int64) for each in (starts, ends))
     last = op("Max", last, integers(1))
     return op("Min", first, op("Sub", last, integers(1))), last
-
-
-def _scale_and_turn(picture: Node, side: int) -> Node:
-    """Scales the first axis as FFmpeg's area filter does, and swaps it with the second.
-
-    A new pixel is the mean of the old ones under it, over at least the width of one, which enlarges linearly.
-    """
-    length = cast(op("Gather", op("Shape", picture), integers(0)), np.float32)
-    step = op("Div", length, np.float32(side))
-    extent = op("Max", step, _ONE)
-    centres = op("Mul", np.arange(side, dtype=np.float32)[:, None] + _HALF, step)
-    low = op("Sub", centres, op("Mul", extent, _HALF))
-    offsets = op("Range", np.float32(0), op("Add", op("Ceil", extent), _ONE), _ONE)
-    taps = op("Add", op("Floor", low), offsets)  # [side, tap]
-    overlaps = op("Sub", op("Min", op("Add", low, extent), op("Add", taps, _ONE)), op("Max", low, taps))
-    shares = op("Unsqueeze", op("Div", op("Relu", overlaps), extent), integers([1]))
-    rows = cast(op("Clip", taps, np.float32(0), op("Sub", length, _ONE)), np.int64)
-    scaled = op("MatMul", shares, cast(op("Gather", op("Flatten", picture), rows), np.float32))
-    return op("Transpose", op("Reshape", scaled, integers([side, -1, 3])), perm=[1, 0, 2])
