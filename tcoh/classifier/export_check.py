@@ -95,7 +95,7 @@ def rendered_sample(model: VideoModel, frames: int) -> Sample:
         scenes = itertools.product(
             samples.make_toys(rng).values(), (samples.STUDIO, *samples.NEW_PLACES.values())
         )
-        toys = (next(samples.film_turn(*scene, rng, frames=1)) for scene in itertools.cycle(scenes))
+        toys = (next(samples.film_turn(toy, place, rng, frames=1)) for toy, place in itertools.cycle(scenes))
         for _ in range(math.ceil(min(frames, _MOST_RENDERED) / len(boxes))):
             picture = Image.new("RGB", shape)
             for (x, y, width, height), toy in zip(boxes, toys, strict=False):

@@ -32,7 +32,8 @@ def _interpret(traced: Any, arguments: Sequence[Value]) -> list[Value]:
     values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(atom: Any) -> Value:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+        dtype = atom.aval.dtype
+        return np.asarray(atom.val, dtype) if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
         values.update(zip(equation.outvars, _apply(equation, list(map(read, equation.invars))), strict=True))
