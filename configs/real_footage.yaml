@@ -2,6 +2,7 @@
 # tcoh run --config=real_footage --workdir=runs/real_footage --data_dir=DIR
 # About an hour on one core. sst_p ends at 88, 98, 82, 90 and 92 %.
 experiment: places
+data: {whole: false}  # These frames are square, or nearly.
 strategies:
   - sst_p
   - balanced_self_training

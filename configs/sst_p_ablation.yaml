@@ -2,6 +2,7 @@
 # tcoh run --config=sst_p_ablation --workdir=runs/sst_p_ablation --config.data.folder=DIR
 # Two to five minutes a set on one core. Evening matters most.
 experiment: places
+data: {whole: false}  # As in real_footage.
 strategies: [sst_p]
 places: {frames: 2000}
 cases:

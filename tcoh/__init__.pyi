@@ -1,4 +1,9 @@
 from . import strategies as strategies
+from .classifier.api import Model as Model
+from .classifier.api import fit as fit
+from .classifier.api import load as load
+from .classifier.predictions import Prediction as Prediction
+from .classifier.predictions import Segment as Segment
 from .errors import InputError as InputError
 from .features.embedding import embed as embed
 from .guard import Guard as Guard

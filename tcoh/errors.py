@@ -1,7 +1,9 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+_MOST_NAMED = 3
 
 
 class InputError(ValueError):
@@ -10,6 +12,12 @@ class InputError(ValueError):
 
 class Stopped(Exception):
     """A job has saved its work after SIGTERM."""
+
+
+def some_of(names: Sequence[str], separator: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    more = [f"and {len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
+    return separator.join([*names[:_MOST_NAMED], *more])
 
 
 def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:

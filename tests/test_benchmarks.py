@@ -11,6 +11,7 @@ from tcoh.classifier.samples import write_samples
 
 SCRIPTS = Path(__file__).parents[1] / "benchmarks"
 SHORT = {  # Flags, and a row that must be printed.
+    "calibration": ("--data_dir=. --sets=signs --backbone=histograms --turns=1", r"\| all +\| (\d|no)"),
     "export": ("--data_dir={data} --sets=gestures --backbones=gradients --frames=3", r"float +\| 3 +\| \d"),
     "habits": ("--data_dir=. --sets=signs --backbone=histograms", r"one call +\| \d"),
     "occlusion": ("--data_dir={data} --seeds=2 --frames=20", r"16 px, noise +\| \d"),
@@ -18,10 +19,15 @@ SHORT = {  # Flags, and a row that must be printed.
         "--data_dir={data} --sets=norb --backbone=histograms --orders=1 --strategies=sst_p --batches=2",
         r"\| norb \| \d",
     ),
+    "questions": (
+        "--data_dir=. --tuned=signs --raw=signs --backbone=histograms --turns=1 --solve_every=14",
+        r"signs, 20 answers after `tune` +\| \d",
+    ),
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
     "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
     "watch_speed": ("--minutes=0.1 --backbone=histograms", r"watch, compiled \| 0.1 \| \d"),
+    "words": ("--data_dir={data} --sets=gestures --turns=1 --frames=6", r"the default +\| \d"),
 }
 
 
@@ -39,8 +45,10 @@ def test_the_tables_in_the_docs_are_those_of_the_result_files():
 @pytest.mark.parametrize("name", SHORT)
 def test_a_script_prints_its_table(as_user, compile_once, tmp_path, request, name):
     flags, row = SHORT[name]
-    if name == "habits":
+    if "--data_dir=. " in flags:
         write_samples(tmp_path / "footage/signs", by_place=True)
+    if name == "words":
+        request.getfixturevalue("pretrained")
     data = request.getfixturevalue("real_data").resolve() if "{data}" in flags else None
     arguments = (each.format(data=data) for each in flags.split())
     assert re.search(row, as_user(SCRIPTS / f"{name}.py", *arguments, **compile_once).stdout)

@@ -51,7 +51,8 @@ def add_labelled(
     memory = memory._replace(entries=memory.entries._replace(values=values))
 
     frames = (
-        (classes.index(name), source, key[model.encoder.memory_view]) for name, source, key in labelled.frames
+        (classes.index(name), source, key[model.encoder.memory_view])
+        for name, source, key, *_ in labelled.frames
     )
     counts: collections.Counter[str] = collections.Counter()
     earlier_clips, replaced = memory.entries.clips.max(), 0

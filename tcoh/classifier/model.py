@@ -1,17 +1,20 @@
 """A user's model: a frozen encoder, and what it has learned."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from tcoh.data.footage import WHOLE, Framing
 from tcoh.errors import InputError
-from tcoh.features.encoder import Encoder
+from tcoh.features.backbones import BACKBONES, SIGLIP, Weights
+from tcoh.features.encoder import Encoder, make_encoder
 from tcoh.guard import Health
 from tcoh.methods.sst_m import Memory, MemorySettings
 from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier
+from tcoh.methods.sst_p.teacher import Teacher
 
 UNDO_STEPS = 5
 
@@ -24,12 +27,28 @@ class PlaceKnowledge(NamedTuple):
         archive: The frames that it keeps.
         verdicts: What became of each. Those that were learned from are the classifier's supports.
         classifier: It is stored, so that a model predicts the same under any later release.
+        teacher: It gives hints on new footage, if the classes were given in words.
     """
 
     classes: tuple[str, ...]
     archive: Archive
     verdicts: np.ndarray
     classifier: Classifier
+    teacher: Teacher | None = None
+
+
+class WordKnowledge(NamedTuple):
+    """Classes in words, before any tuning. The teacher classifies each frame itself.
+
+    Attributes:
+        classes: Their names, in the order of the labels.
+        archive: Any labelled frames, which wait for the first tuning.
+        teacher: What the words and those frames say.
+    """
+
+    classes: tuple[str, ...]
+    archive: Archive
+    teacher: Teacher
 
 
 class MemoryKnowledge(NamedTuple):
@@ -46,7 +65,8 @@ class MemoryKnowledge(NamedTuple):
     best: Health | None = None
 
 
-Knowledge = PlaceKnowledge | MemoryKnowledge  # All that tuning changes, and so all that undoing it restores.
+# All that tuning changes, and so all that undoing it restores.
+Knowledge = PlaceKnowledge | WordKnowledge | MemoryKnowledge
 
 
 class Step(NamedTuple):
@@ -68,6 +88,7 @@ class VideoModel:
         history: The tunings that can be undone, last first.
         self_contained: Whether its file holds the backbone's weights. Otherwise they come from the cache.
         framing: What it looks at in a picture.
+        teacher_weights: SigLIP's, if a self-contained model predicts with them.
     """
 
     encoder: Encoder
@@ -76,16 +97,30 @@ class VideoModel:
     history: tuple[Step, ...] = ()
     self_contained: bool = False
     framing: Framing = WHOLE
+    teacher_weights: Weights | None = None
+
+    @property
+    def teacher(self) -> Teacher | None:
+        return None if isinstance(self.knowledge, MemoryKnowledge) else self.knowledge.teacher
+
+    @property
+    def teacher_encoder(self) -> Encoder:
+        """SigLIP, which is loaded when it is first needed."""
+        if self.encoder.backbone.network is SIGLIP:
+            return self.encoder
+        if self.teacher_weights:
+            return Encoder(BACKBONES["siglip"], SIGLIP.size, self.teacher_weights)
+        return _cached_siglip()
 
     @property
     def reading_encoder(self) -> Encoder:
         """The encoder whose keys it classifies."""
-        return self.encoder
+        return self.teacher_encoder if isinstance(self.knowledge, WordKnowledge) else self.encoder
 
     @property
     def size(self) -> int:
         """The side to which footage is scaled for it."""
-        return self.encoder.size
+        return max(self.encoder.size, SIGLIP.size) if self.teacher else self.encoder.size
 
     def after(self, tuned: "VideoModel", time: str, description: str) -> "VideoModel":
         """With the knowledge of `tuned`, and a way back to its own. To store nothing is no step."""
@@ -93,6 +128,11 @@ class VideoModel:
             return self
         history = (Step(self.knowledge, time, description), *self.history)[:UNDO_STEPS]
         return dataclasses.replace(self, knowledge=tuned.knowledge, history=history)
+
+
+@functools.cache
+def _cached_siglip() -> Encoder:
+    return make_encoder("siglip")
 
 
 def check_capacity(settings: MemorySettings, classes: int) -> None:

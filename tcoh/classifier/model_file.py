@@ -15,7 +15,7 @@ import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, Step, VideoModel
+from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, Step, VideoModel, WordKnowledge
 from tcoh.data.files.pretrained import load_pretrained
 from tcoh.data.footage import Framing, Region
 from tcoh.errors import InputError
@@ -28,6 +28,7 @@ from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier, points_of
 from tcoh.methods.sst_p.metric import Damping, ViewMap
 from tcoh.methods.sst_p.sorting import Verdict
+from tcoh.methods.sst_p.teacher import Teacher
 from tcoh.storage import check_writable, write_atomically
 
 FORMAT_VERSION = 4
@@ -58,6 +59,12 @@ def save_model(model: VideoModel, path: Path) -> None:
         "drawn_on": model.framing.drawn_on,
     }
     arrays: dict[str, Any] = {"weights": model.encoder.weights if model.self_contained else {}}
+    if (
+        model.self_contained
+        and isinstance(model.knowledge, WordKnowledge)
+        and model.reading_encoder is not model.encoder
+    ):
+        arrays["teacher_weights"] = model.teacher_encoder.weights
     if model.encoder.weights and not model.self_contained:
         header["encoder_sha256"] = model.encoder.digest.hex()
     header["knowledge"], arrays["knowledge"] = _taken_apart(model.knowledge)
@@ -66,7 +73,9 @@ def save_model(model: VideoModel, path: Path) -> None:
         about, arrays[f"history{number}"] = _taken_apart(before)
         header["history"].append({**about, "time": time, "description": description})
     members, buffer = _pooled(flatten_dict(arrays, sep="/")), io.BytesIO()
-    save = np.savez if arrays["weights"] else np.savez_compressed  # Weights would only slow it down.
+    save = (
+        np.savez if model.self_contained and (arrays["weights"] or model.teacher) else np.savez_compressed
+    )  # Weights would only slow it down.
     save(buffer, allow_pickle=False, **{_HEADER: np.array(json.dumps(header))}, **members)
     write_atomically(path, buffer.getvalue())
 
@@ -119,16 +128,16 @@ def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
 def _pooled(members: dict[str, Any]) -> dict[str, Any]:
     """Stores each distinct key once, in `frames/DTYPE`. States share most, and a memory has empty rows."""
     pools: dict[str, dict[bytes, int]] = {}
-    pooled = {}
+    pooled, widths = {}, {}
     for name, array in members.items():
         if not name.endswith("/keys"):
             pooled[name] = array
             continue
-        pool = pools.setdefault(array.dtype.name, {})
+        pool, widths[array.dtype.name] = pools.setdefault(array.dtype.name, {}), array.shape[1]
         rows = [pool.setdefault(row.tobytes(), len(pool)) for row in np.asarray(array)]
         pooled[f"{name}@{array.dtype.name}"] = np.array(rows, np.int32)
     for dtype, pool in pools.items():
-        pooled[f"frames/{dtype}"] = np.frombuffer(b"".join(pool), dtype).reshape(len(pool), -1)
+        pooled[f"frames/{dtype}"] = np.frombuffer(b"".join(pool), dtype).reshape(len(pool), widths[dtype])
     return pooled
 
 
@@ -142,13 +151,12 @@ def _taken_apart(knowledge: Knowledge) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(knowledge, MemoryKnowledge):
         best = knowledge.best and [float(each) for each in knowledge.best]
         return {"classes": knowledge.classes, "method": "sst_m", "best": best}, _as_dicts(knowledge.memory)
+    arrays = {"archive": knowledge.archive._asdict(), "teacher": _as_dicts(knowledge.teacher or {})}
+    if isinstance(knowledge, WordKnowledge):
+        return {"classes": knowledge.classes, "method": "words"}, arrays
     classifier = _as_dicts(knowledge.classifier)
     del classifier["supports"]
-    arrays = {
-        "archive": knowledge.archive._asdict(),
-        "verdicts": knowledge.verdicts,
-        "classifier": classifier,
-    }
+    arrays |= {"verdicts": knowledge.verdicts, "classifier": classifier}
     return {"classes": knowledge.classes, "method": "sst_p"}, arrays
 
 
@@ -167,6 +175,9 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
 
     def knowledge(about: dict[str, Any], name: str) -> Knowledge:
         classes = tuple(about["classes"])
+        if about.get("method") == "words":
+            teacher = _teacher(arrays[name]["teacher"], len(classes))
+            return WordKnowledge(classes, _archive(arrays[name]["archive"], features), teacher)
         if about.get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
             return _place_knowledge(classes, arrays[name], encoder, features)
         return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
@@ -177,8 +188,12 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
     )
     regions = tuple(Region(*each) for each in header["regions"])
     framing = Framing(header["whole"], regions, header["drawn_on"] and tuple(header["drawn_on"]))
+    own, packed = (
+        knowledge(header["knowledge"], "knowledge"),
+        bool({"weights", "teacher_weights"} & set(arrays)),
+    )
     return VideoModel(
-        encoder, settings, knowledge(header["knowledge"], "knowledge"), history, "weights" in arrays, framing
+        encoder, settings, own, history, packed, framing, jax.device_put(arrays.get("teacher_weights"))
     )
 
 
@@ -213,23 +228,36 @@ def _memory_knowledge(
     return MemoryKnowledge(classes, memory, Health(*jnp.array(best)) if best else None)
 
 
+def _archive(arrays: Any, features: int) -> Archive:
+    archive = Archive(
+        **{"hints": np.zeros((len(arrays["keys"]), 0), np.float32), **arrays}
+    )  # Since format 4.
+    if len(set(map(len, archive))) > 1 or archive.keys.shape[1] != features:
+        raise ValueError("wrong shapes")
+    return archive
+
+
+def _teacher(arrays: Any, classes: int) -> Teacher:
+    if (teacher := Teacher(**arrays)).weights.shape != (teacher.words.shape[1], classes):
+        raise ValueError("wrong shapes")
+    return teacher
+
+
 def _place_knowledge(
     classes: tuple[str, ...], arrays: Any, encoder: Encoder, features: int
 ) -> PlaceKnowledge:
-    archive, verdicts, parts = Archive(**arrays["archive"]), arrays["verdicts"], arrays["classifier"]
+    archive, verdicts, parts = _archive(arrays["archive"], features), arrays["verdicts"], arrays["classifier"]
     metric = {
         name: ViewMap(**{**view, "damping": Damping(**view["damping"])})
         for name, view in parts["metric"].items()
     }
     keys = archive.keys[verdicts <= Verdict.GUESSED].astype(np.float32)
     classifier = Classifier(
-        **{**parts, "metric": metric, "places": Damping(**parts["places"])}, supports=keys
+        **{"calibrated": np.array(False), **parts, "metric": metric, "places": Damping(**parts["places"])},
+        supports=keys,
     )
-    if (
-        {part.shape for part in archive[1:]} != {verdicts.shape}
-        or keys.shape[1] != features
-        or classifier.coefficients.shape != (len(keys), len(classes))
-    ):
+    if classifier.coefficients.shape != (len(keys), len(classes)):
         raise ValueError("wrong shapes")
     supports = points_of(classifier, encoder.views, keys)
-    return PlaceKnowledge(classes, archive, verdicts, classifier._replace(supports=supports))
+    teacher = _teacher(arrays["teacher"], len(classes)) if "teacher" in arrays else None
+    return PlaceKnowledge(classes, archive, verdicts, classifier._replace(supports=supports), teacher)

@@ -10,24 +10,37 @@ from typing import NamedTuple
 import numpy as np
 
 from tcoh.arrays import batched
-from tcoh.classifier.model import PlaceKnowledge, VideoModel, check_capacity
+from tcoh.classifier.model import PlaceKnowledge, VideoModel, WordKnowledge, check_capacity
 from tcoh.classifier.stream import Keyed, LabelledKeys
 from tcoh.classifier.tally import Added, Tally
+from tcoh.classifier.words import Examples, embeddings
 from tcoh.errors import InputError
 from tcoh.features.encoder import Encoder
 from tcoh.methods.sst_m import MemorySettings
 from tcoh.methods.sst_p.algebra import Beliefs, padded
-from tcoh.methods.sst_p.archive import Archive, archive_of, contradicted, copies, joined, subset, thinning
+from tcoh.methods.sst_p.archive import (
+    Archive,
+    archive_of,
+    contradicted,
+    copies,
+    empty_archive,
+    joined,
+    subset,
+    thinning,
+)
 from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.cuts import CUT
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 from tcoh.methods.sst_p.solve import Solution, solve
 from tcoh.methods.sst_p.sorting import Verdict
+from tcoh.methods.sst_p.teacher import EVERY, Teacher, hints_of, to_show
 
 MOST_FRAMES = 6000  # The time of a solution grows with the cube of its frames.
 PIECE = 1000  # A longer video counts as several files, which bounds the memory.
-_OVERFLOW = 1500  # Frames beyond the capacity that wait for one solution.
+OVERFLOW = 1500  # Frames beyond the capacity that wait for one solution.
 _CONFUSED = 0.3
+
+Archived = PlaceKnowledge | WordKnowledge
 
 
 def fit(
@@ -35,33 +48,48 @@ def fit(
 ) -> tuple[VideoModel, Added]:
     """A new model of labelled footage."""
     classes, settings = labelled.classes, MemorySettings(capacity=capacity)
-    room = _room(settings, len(classes))
+    room = room_for(settings, len(classes))
     archive, counts = _read_labelled(encoder, classes, labelled, room)
-    knowledge, solution = _learn(encoder, classes, archive, room, np.zeros(0), method=method)
+    knowledge, solution = learn(encoder, classes, archive, room, np.zeros(0), method=method)
     return VideoModel(encoder, settings, knowledge), Added(counts, 0, _confused(classes, solution))
 
 
-def add_labelled(
-    model: VideoModel, knowledge: PlaceKnowledge, labelled: LabelledKeys
-) -> tuple[VideoModel, Added]:
+def of_words(encoder: Encoder, capacity: int, classes: tuple[str, ...], teacher: Teacher) -> VideoModel:
+    """A new model that has seen no frame."""
+    room_for(settings := MemorySettings(capacity=capacity), len(classes))
+    archive = empty_archive(sum(encoder.backbone.views.values()))
+    return VideoModel(encoder, settings, WordKnowledge(classes, archive, teacher))
+
+
+def add_labelled(model: VideoModel, knowledge: Archived, labelled: LabelledKeys) -> tuple[VideoModel, Added]:
     """Solves again with the new labels. Earlier guesses count a little, if the old labels still hold."""
     classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled.classes])), knowledge.archive
-    capacity = _room(model.settings, len(classes))
-    room = max(capacity - len(old.keys), _OVERFLOW, 2 * len(labelled.classes))
-    new, counts = _read_labelled(model.encoder, classes, labelled, room)
+    capacity, teacher, examples = (
+        room_for(model.settings, len(classes)),
+        knowledge.teacher,
+        Examples(labelled),
+    )
+    room = max(capacity - len(old.keys), OVERFLOW, 2 * len(labelled.classes))
+    new, counts = _read_labelled(model.encoder, classes, examples.labelled if teacher else labelled, room)
     replaced = contradicted(old, new, model.encoder.views)
     archive = joined([subset(old, ~replaced), new])
+    if teacher:
+        teacher = examples.shown_to(teacher, classes, model.teacher_encoder)
+    if isinstance(knowledge, WordKnowledge) and teacher:
+        waiting = WordKnowledge(classes, subset(archive, thinning(archive, archive.files, capacity)), teacher)
+        return dataclasses.replace(model, knowledge=waiting), Added(counts, int(replaced.sum()))
+    assert isinstance(knowledge, PlaceKnowledge)
 
-    left = np.unique(archive.labels[archive.labels >= 0])
+    left = np.arange(len(classes)) if teacher else np.unique(archive.labels[archive.labels >= 0])
     if len(left) < 2:
         raise InputError(f"--labelled would turn every labelled frame into '{classes[left[0]]}'")
     archive = archive._replace(labels=np.where(archive.labels < 0, -1, np.searchsorted(left, archive.labels)))
     earlier = None
     if not replaced.any():
         points = points_of(knowledge.classifier, model.encoder.views, archive.keys.astype(np.float32))
-        earlier = np.asarray(classify(knowledge.classifier, padded(points))[0])[: len(points)]
+        earlier = np.asarray(classify(knowledge.classifier, padded(points)))[: len(points)]
         earlier = np.pad(earlier, ((0, 0), (0, len(classes) - earlier.shape[1])), "maximum")
-    knowledge, solution = _learn(
+    learned, solution = learn(
         model.encoder,
         tuple(classes[k] for k in left),
         archive,
@@ -69,8 +97,8 @@ def add_labelled(
         knowledge.verdicts[~replaced],
         earlier,
     )
-    added = Added(counts, int(replaced.sum()), _confused(knowledge.classes, solution))
-    return dataclasses.replace(model, knowledge=knowledge), added
+    added = Added(counts, int(replaced.sum()), _confused(learned.classes, solution))
+    return dataclasses.replace(model, knowledge=learned._replace(teacher=teacher)), added
 
 
 class _Outcomes(NamedTuple):
@@ -88,19 +116,28 @@ class PlaceTuner:
     def __init__(
         self,
         model: VideoModel,
-        knowledge: PlaceKnowledge,
+        knowledge: Archived,
         first_batch: int | None = None,
         method: PlaceSettings = DEFAULTS,
+        every: float = EVERY,
     ) -> None:
-        """With a `first_batch` it also solves after that many frames, then after twice as many, and so on."""
+        """With a `first_batch` it also solves after that many frames, then after twice as many, and so on.
+
+        A teacher sees one frame in `every`.
+        """
         self.model, self.tally, self._method = model, Tally(), method
-        self._before, self._knowledge = model, knowledge
-        self._due, self._capacity = first_batch, _room(model.settings, len(knowledge.classes))
+        self._before, self._knowledge, self._every = model, knowledge, every
+        self._due, self._capacity = first_batch, room_for(model.settings, len(knowledge.classes))
         self._source = 0
         self._frames: list[Keyed] = []  # The pieces in progress, one for each region.
         self._pieces: list[tuple[int, Archive]] = []
-        none = np.full(len(knowledge.verdicts), -1)
-        self._outcomes = _Outcomes(none, knowledge.verdicts, knowledge.verdicts, none)
+        none = np.full(len(knowledge.archive.keys), -1)
+        verdicts = (
+            knowledge.verdicts
+            if isinstance(knowledge, PlaceKnowledge)
+            else np.full_like(none, Verdict.LABELLED)
+        )
+        self._outcomes = _Outcomes(none, verdicts, verdicts, none)
 
     def result(self) -> VideoModel:
         """The tuned model or, if nothing was stored, the one that it began with."""
@@ -111,33 +148,42 @@ class PlaceTuner:
         for frame in frames:
             if frame.source != self._source or len(self._frames) == PIECE:
                 self._end_pieces()
-                if len(self._knowledge.verdicts) + self._waiting() >= self._capacity + _OVERFLOW:
+                if len(self._knowledge.archive.keys) + self._waiting() >= self._capacity + OVERFLOW:
                     self.flush()
             self._source = frame.source
-            self._frames.append(frame._replace(pixels=None))
+            self._frames.append(frame if self._knowledge.teacher else frame._replace(pixels=None))
             if self._due and self._waiting() >= self._due:
                 self.flush()
-                self._due = min(2 * self._due, _OVERFLOW)
+                self._due = min(2 * self._due, OVERFLOW)
 
     def flush(self) -> None:
         """Learns from the frames that are waiting."""
         self._end_pieces()
         if not self._pieces:
             return
-        (classes, old, old_verdicts, _), pieces, self._pieces = self._knowledge, self._pieces, []
-        archive = joined([old, *(piece for _, piece in pieces)])
+        old, teacher, pieces, self._pieces = (
+            self._knowledge.archive,
+            self._knowledge.teacher,
+            self._pieces,
+            [],
+        )
+        new = joined([piece for _, piece in pieces])
+        archive = joined(
+            [old, new._replace(hints=hints_of(new, self.model.encoder.views)) if teacher else new]
+        )
         copied = copies(archive, len(old.keys), self.model.encoder.views)
         self.tally.repeated += int(copied.sum())
         if copied[len(old.keys) :].all():
             return
-        self._knowledge, solution = _learn(
+        learned, solution = learn(
             self.model.encoder,
-            classes,
+            self._knowledge.classes,
             subset(archive, ~copied),
             self._capacity,
-            old_verdicts,
+            self._outcomes.verdicts,
             method=self._method,
         )
+        self._knowledge = learned._replace(teacher=teacher)
         self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
         # A solution may change its mind about any frame, so those that were kept are counted afresh.
@@ -181,10 +227,24 @@ class PlaceTuner:
         if any(np.isin(piece.digests[:1], each.digests[each.labels < 0]).any() for each in held):
             self.tally.repeated += len(piece.keys)
         elif len(piece.keys):
-            self._pieces.append((self._source, piece))
+            teacher, shown = self._knowledge.teacher, [each for each in frames if not each.bare]
+            self._pieces.append((self._source, self._taught(piece, shown, teacher) if teacher else piece))
+
+    def _taught(self, piece: Archive, frames: list[Keyed], teacher: Teacher) -> Archive:
+        """With the teacher's logits as its hints. The teacher's own backbone has seen every frame."""
+        encoder, logits = (
+            self.model.teacher_encoder,
+            np.full((len(frames), len(teacher.words)), np.nan, np.float32),
+        )
+        if encoder is self.model.encoder:
+            return piece._replace(hints=piece.keys[:, encoder.memory_view] @ teacher.weights)
+        rows = np.flatnonzero(to_show(piece.cuts, self._every))
+        logits[rows] = embeddings(encoder, [np.asarray(frames[row].pixels) for row in rows]) @ teacher.weights
+        self.tally.shown += len(rows)
+        return piece._replace(hints=logits)
 
 
-def _room(settings: MemorySettings, classes: int) -> int:
+def room_for(settings: MemorySettings, classes: int) -> int:
     """The most frames to keep."""
     if 2 * classes > MOST_FRAMES:
         raise InputError(f"{classes:,} classes are too many. The limit is {MOST_FRAMES // 2:,}")
@@ -192,7 +252,7 @@ def _room(settings: MemorySettings, classes: int) -> int:
     return min(settings.capacity, MOST_FRAMES)
 
 
-def _learn(
+def learn(
     encoder: Encoder,
     classes: tuple[str, ...],
     archive: Archive,
@@ -216,9 +276,12 @@ def _read_labelled(
 
     def pieces() -> Iterator[Archive]:
         for (name, _), source in itertools.groupby(labelled.frames, operator.itemgetter(0, 1)):
-            for piece in batched((key for *_, key in source), PIECE):
+            for piece in batched(((each.region, each.key) for each in source), PIECE):
                 counts[name] += len(piece)
-                yield archive_of(np.stack(piece), encoder.views, classes.index(name))
+                for _, clip in itertools.groupby(
+                    sorted(piece, key=operator.itemgetter(0)), operator.itemgetter(0)
+                ):
+                    yield archive_of(np.stack([key for _, key in clip]), encoder.views, classes.index(name))
 
     def thinned(archives: list[Archive]) -> Archive:
         whole = joined(archives)

@@ -11,18 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tcoh.arrays import pad_rows
-from tcoh.classifier.model import MemoryKnowledge, VideoModel
-from tcoh.classifier.stream import Chunk
+from tcoh.arrays import matmul, pad_rows
+from tcoh.classifier.model import MemoryKnowledge, VideoModel, WordKnowledge
+from tcoh.classifier.stream import Chunk, encode_shots
 from tcoh.data.footage import Frame
 from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner
 from tcoh.methods.sst_m.recognition import recognise
 from tcoh.methods.sst_p.algebra import padded
-from tcoh.methods.sst_p.classifier import Classifier, classify, points_of
+from tcoh.methods.sst_p.classifier import Classifier, points_of, probabilities, regress, reported
 from tcoh.methods.sst_p.sorting import STRANGER, Verdict
 from tcoh.strategies.smoothing import filtered, fixed_lag
 
 _CLEAR = 0.7
+_WORDS_SHARPNESS = 0.7  # SigLIP's own logits are too sure.
 _BARE_STRANGER = 0.25  # In gaps. A bare frame has a class only if one like it was labelled.
 _FAR = 1e3  # The coordinates of a support that only pads.
 _KEYS_AT_ONCE = 256
@@ -69,6 +70,8 @@ def assessor(
         return lambda keys, bare: assess_by_memory(
             memory, keys[:, encoder.memory_view], bare, model.settings, stranger
         )
+    if isinstance(knowledge, WordKnowledge):
+        return functools.partial(_assess_by_words, unknown, knowledge.teacher.weights)
     classifier, verdicts = knowledge.classifier, knowledge.verdicts
     classifier = classifier._replace(
         supports=padded(classifier.supports, _FAR), coefficients=padded(classifier.coefficients)
@@ -78,6 +81,13 @@ def assessor(
     return functools.partial(
         _assess_by_places, views, unknown, regions, *jax.device_put((classifier, labelled))
     )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _assess_by_words(unknown: bool, weights: Array, keys: Array, bare: Array) -> tuple[Array, Array]:
+    outputs = jax.nn.softmax(_WORDS_SHARPNESS * matmul(keys[:, : len(weights)], weights))
+    known = _clear(outputs) * ~bare if unknown else jnp.ones(len(keys))
+    return _with_no_class(outputs, known), jnp.zeros(len(keys), bool)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -91,14 +101,13 @@ def _assess_by_places(
     bare: Array,
 ) -> tuple[Array, Array]:
     points = points_of(classifier, {name: slice(start, stop) for name, start, stop in views}, keys)
-    (outputs, gaps), known = classify(classifier, points), jnp.ones(len(keys))
+    (scores, gaps), known = regress(classifier, points), jnp.ones(len(keys))
     if unknown:
         nearest = jnp.where(labelled | ~bare[:, None], gaps, jnp.inf).min(axis=1)
-        known = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, STRANGER))) * _clear(
-            outputs
-        )
+        near = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, STRANGER)))
+        known = near * _clear(probabilities(scores))
     steps = ((points - jnp.roll(points, regions, axis=0)) ** 2).sum(axis=1)
-    return _with_no_class(outputs, known), steps > classifier.gap
+    return _with_no_class(reported(classifier, scores), known), steps > classifier.gap
 
 
 def classify_keys(model: VideoModel, keys: np.ndarray) -> np.ndarray:
@@ -120,7 +129,10 @@ def _with_no_class(outputs: Array, known: Array) -> Array:
 
 
 class Reader:
-    """Classifies a stream chunk by chunk. The model may change between chunks."""
+    """Classifies a stream chunk by chunk. The model may change between chunks.
+
+    A model of words that has not been tuned takes its teacher's keys, which are made here if need be.
+    """
 
     def __init__(self, chunk: int, unknown: bool) -> None:
         self._chunk, self._unknown = chunk, unknown
@@ -130,10 +142,12 @@ class Reader:
     def read(self, model: VideoModel, chunk: Chunk) -> list[Reading]:
         regions = len(model.framing.names)
         context = max(_CONTEXT, regions)
-        earlier = (
-            np.zeros((context, chunk.keys.shape[1]), np.float32) if self._context is None else self._context
-        )
-        keys = np.concatenate([earlier, chunk.keys])
+        keys = chunk.keys
+        if keys.shape[1] != sum((encoder := model.reading_encoder).backbone.views.values()):
+            keys = np.concatenate([each.keys for each in encode_shots(chunk.shots, encoder)])
+        if self._context is None or self._context.shape[1] != keys.shape[1]:
+            self._context = np.zeros((context, keys.shape[1]), np.float32)
+        keys = np.concatenate([self._context, keys])
         self._context = keys[-context:]
         if model is not self._model:
             self._model, self._assess = model, assessor(model, self._unknown, regions)

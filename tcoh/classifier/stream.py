@@ -9,6 +9,7 @@ import numpy as np
 
 from tcoh.data.footage import WHOLE, Frame, Framing, Source, check_videos, read_frames
 from tcoh.data.footage.source import OnDamage
+from tcoh.errors import InputError
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 
@@ -58,11 +59,21 @@ class Chunk(NamedTuple):
         ]
 
 
+class LabelledKey(NamedTuple):
+    """A frame with a class. Those of one `source` and `region` are one clip."""
+
+    label: str
+    source: int
+    key: np.ndarray
+    region: str = ""
+    pixels: np.ndarray | None = None  # For a teacher to look at.
+
+
 class LabelledKeys(NamedTuple):
-    """The names of some classes, and the class, source number and key of each frame. These are read once."""
+    """The names of some classes, and their frames, which are read once."""
 
     classes: tuple[str, ...]
-    frames: Iterable[tuple[str, int, np.ndarray]]
+    frames: Iterable[LabelledKey]
 
 
 Labelled = Mapping[str, Sequence[Source]]
@@ -82,10 +93,12 @@ def read_shots(
     has changed. So a quick cut or turn survives at any frame rate.
     """
     for number, source in enumerate(sources):
+        empty = True
         last = dict.fromkeys(framing.names, (np.zeros((), np.float32), -1))
         for frame in read_frames(
             source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST, on_damage=on_damage, framing=framing
         ):
+            empty = False
             last_pixels, last_tick = last[frame.region]
             tick = math.floor((frame.seconds or 0) * _DEFAULT_FPS + 1e-3)
             unthinned = fps is not None or frame.seconds is None or frame.index < _KEEP_AT_LEAST
@@ -95,6 +108,8 @@ def read_shots(
             if novel:
                 last[frame.region] = frame.pixels.astype(np.float32), tick
             yield Shot(number, frame, novel)
+        if empty and source.span:
+            raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
 
 
 def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
@@ -109,16 +124,21 @@ def flatten_labelled(labelled: Labelled) -> tuple[list[Source], list[str]]:
 
 
 def encode_labelled(
-    labelled: Labelled, encoder: Encoder, fps: float | None, progress: Progress = iter
+    labelled: Labelled,
+    encoder: Encoder,
+    fps: float | None,
+    progress: Progress = iter,
+    size: int | None = None,
+    framing: Framing = WHOLE,
 ) -> LabelledKeys:
-    """The novel frames, which are decoded as they are asked for."""
+    """The novel frames, which are decoded as they are asked for, by default at the encoder's `size`."""
     sources, names = flatten_labelled(labelled)
     check_videos(sources)
 
-    def frames() -> Iterator[tuple[str, int, np.ndarray]]:
-        shots = (shot for shot in progress(read_shots(sources, encoder.size, fps)) if shot.novel)
-        for chunk in encode_shots(shots, encoder):
-            for shot, key in zip(*chunk, strict=True):
-                yield names[shot.source], shot.source, key
+    def frames() -> Iterator[LabelledKey]:
+        shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing))
+        for chunk in encode_shots((shot for shot in shots if shot.novel), encoder):
+            for (source, frame, _), key in zip(*chunk, strict=True):
+                yield LabelledKey(names[source], source, key, frame.region, frame.pixels)
 
     return LabelledKeys(tuple(labelled), frames())

@@ -25,6 +25,7 @@ class Tally:
         guessed: Those of the learned frames that no label could be linked to.
         released: Frames that an earlier tuning held back, and that are now learned from.
         withdrawn: Frames that an earlier tuning learned from, and that no longer are.
+        shown: Frames that the teacher of a model of words looked at.
     """
 
     read: int = 0
@@ -40,6 +41,7 @@ class Tally:
     guessed: int = 0
     released: int = 0
     withdrawn: int = 0
+    shown: int = 0
 
     @property
     def stored(self) -> int:

@@ -27,6 +27,10 @@ def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None 
     knowledge = model.knowledge
     if not isinstance(knowledge, MemoryKnowledge) and strategy in (None, PLACES):
         return place_tuning.PlaceTuner(model, knowledge, first_batch)
+    if strategy != PLACES and (model.teacher or len(model.framing.regions) > 1):
+        raise InputError(
+            f"only --strategy={PLACES} can tune a model with classes in words, or several regions"
+        )
     if strategy == PLACES:
         raise InputError(f"--strategy={PLACES} cannot tune a model that has SST-M's memory. Fit a new one.")
     return memory_tuning.MemoryTuner(model, find_strategy(strategy or "sst_m"), first_batch)

@@ -38,10 +38,9 @@ def main(arguments: Sequence[str]) -> None:
     require(given, "out")
 
     from tcoh.classifier.export import export_model
-    from tcoh.data.footage import find_sources
+    from tcoh.classifier.inputs import sources_of
 
-    with footage.summing_skips() as on_skip:
-        sources = find_sources(inputs, on_skip=on_skip) if inputs else []
+    sources = sources_of(inputs, footage.say)
     model, path = footage.open_model(name), user_path(given.out)
     report = export_model(
         model, path, int8=given.int8, sample=sources, frames=given.frames, progress=footage.progress

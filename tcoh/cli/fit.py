@@ -1,37 +1,36 @@
-"""tcoh fit LABELLED --out=MODEL
+"""tcoh fit [LABELLED] [--class=NAME=WORDS]... --out=MODEL
 
-Makes a model. LABELLED has a folder for each class, which holds videos, folders of frames, or stills.
+Makes a model. LABELLED has a folder for each class, which holds videos, folders of frames, or stills. Or it
+is a CSV of ranges, with the columns source,start,end,label. Classes in words need no footage.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse, require
-from tcoh.errors import unknown_choice
-from tcoh.storage import user_path
-
-_OFFLINE = """Cannot download dinov2-small, so this model uses histograms alone, which are far weaker in
-new places. Fit again with a network, or give the weights' file with --weights."""
 
 
 def main(arguments: Sequence[str]) -> None:
     given = footage.footage_flags(learns=True)
     flags.DEFINE_string("out", None, "The model file to write.", flag_values=given)
-    flags.DEFINE_string(
-        "backbone",
-        "auto",
-        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. "
-        "Or name one of the two, or gradients, which ignores colour.",
+    flags.DEFINE_multi_string(
+        "class",
+        [],
+        "A class in words, as NAME or NAME=WORDS. Repeat it. It needs SigLIP, an 813 MB download.",
         flag_values=given,
     )
+    footage.define_regions(given, "Default: the whole frame.")
+    footage.define_backbone(given)
     flags.DEFINE_string(
         "weights", None, "The backbone's safetensors file, instead of a download.", flag_values=given
     )
     flags.DEFINE_integer(
-        "size", None, "The side of a frame. Default: 112, or 32 without dinov2-small.", flag_values=given
+        "size",
+        None,
+        "The side of a frame. Default: 112, 168 with --class, or 32 with no network.",
+        flag_values=given,
     )
     flags.DEFINE_integer(
         "capacity",
@@ -41,41 +40,15 @@ def main(arguments: Sequence[str]) -> None:
         50_000,
         flag_values=given,
     )
-    (folder,) = parse(given, __doc__, arguments, least=1, most=1)
+    words = any(each.startswith("--class") for each in arguments)
+    labelled = parse(given, __doc__, arguments, least=int(not words), most=1)
     require(given, "out")
 
-    from tcoh.classifier.place_tuning import fit
-    from tcoh.classifier.stream import encode_labelled
-    from tcoh.cli.learning_reports import confusion_warnings, features_report, listing
-    from tcoh.data.files.pretrained import DownloadError
-    from tcoh.data.footage import find_labelled
-    from tcoh.features.backbones import BACKBONES
-    from tcoh.features.encoder import make_encoder
+    from tcoh.classifier.api import fit
 
-    # Opening a model imports no code, so a model cannot have a user's own backbone.
-    if given.backbone not in BACKBONES:
-        raise unknown_choice("--backbone", given.backbone, BACKBONES)
-
-    with footage.summing_skips() as on_skip:
-        labelled = find_labelled(folder, on_skip=on_skip)
     with footage.model_output(given.out) as out:
         footage.cache_compilations()
-        try:
-            encoder = make_encoder(
-                given.backbone, given.size, given.weights and str(user_path(given.weights))
-            )
-        except DownloadError:
-            if given.backbone != "auto":
-                raise
-            footage.say(_OFFLINE)
-            encoder = make_encoder("histograms", given.size and min(given.size, 128))
-        model, added = fit(
-            encoder, given.capacity, encode_labelled(labelled, encoder, given.fps, footage.progress)
-        )
-        out.save(dataclasses.replace(model, self_contained=bool(given.weights)))
-    for line in confusion_warnings(added):
-        footage.say(line)
-    print(
-        f"Learned {len(added.counts)} classes from {added.counts.total():,} frames: {listing(added.counts)}."
-    )
-    print(*features_report(model), f"Saved {out.path}", sep="\n")
+        settings = {name: given[name].value for name in ("backbone", "size", "weights", "capacity", "fps")}
+        model = fit(*labelled, classes=given["class"].value, regions=given.region, verbose=True, **settings)
+        out.save(model.state)
+    print(model.report, f"Saved {out.path}", sep="\n")

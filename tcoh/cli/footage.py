@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,14 +18,14 @@ from tcoh.storage import check_writable, user_path
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     import numpy as np
 
+    from tcoh.classifier.api import Model
     from tcoh.classifier.model import VideoModel
     from tcoh.classifier.model_output import ModelOutput
-    from tcoh.classifier.readings import Reading
+    from tcoh.classifier.predictions import Prediction
     from tcoh.classifier.stream import Shot
     from tcoh.data.footage import Frame
 
 COLUMNS = ("source", "frame", "seconds", "label", "confidence")
-_MOST_NAMED = 3
 
 
 def footage_flags(*, learns: bool) -> flags.FlagValues:
@@ -49,6 +48,19 @@ def define_strategy(given: flags.FlagValues) -> None:
     flags.DEFINE_string("strategy", None, purpose, flag_values=given)
 
 
+def define_regions(given: flags.FlagValues, note: str) -> None:
+    purpose = f"Where to look, as NAME:x,y,w,h in pixels. Repeat it for each region. {note}"
+    flags.DEFINE_multi_string("region", [], purpose, flag_values=given)
+
+
+def define_backbone(given: flags.FlagValues) -> None:
+    purpose = (
+        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. Or name one of the two, "
+        "gradients, which ignores colour, or siglip, which is strong, slow and 813 MB."
+    )
+    flags.DEFINE_string("backbone", "auto", purpose, flag_values=given)
+
+
 def define_unknown(given: flags.FlagValues) -> None:
     flags.DEFINE_bool("unknown", False, "Gives no class to an empty or unfamiliar frame.", flag_values=given)
 
@@ -58,26 +70,10 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def some_of(names: Sequence[str], separator: str = ", ") -> str:
-    """The first few, and how many more there are."""
-    more = [f"and {len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-    return separator.join([*names[:_MOST_NAMED], *more])
-
-
-@contextlib.contextmanager
-def summing_skips() -> Iterator[Callable[[str], None]]:
-    """Gives an `on_skip`, and then says in one line what it was told."""
-    names: list[str] = []
-    try:
-        yield names.append
-    finally:
-        if names:
-            count = f"{len(names):,} entries, " * (len(names) > 1)
-            say(f"Skipped {count}{some_of(names)}: not a video or an image in a place where one is expected.")
-
-
 def now() -> str:
-    return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+    from tcoh.classifier.api import now
+
+    return now()
 
 
 def progress(shots: Iterable[Shot]) -> Iterable[Shot]:
@@ -89,6 +85,13 @@ def open_model(name: str, *, history: bool = False) -> VideoModel:
 
     cache_compilations()
     return load_model(user_path(name), history=history)
+
+
+def load(name: str, *, history: bool = False, rows: bool = False) -> Model:
+    """A command that prints `rows` to a terminal shows no progress between them."""
+    from tcoh.classifier.api import Model
+
+    return Model(open_model(name, history=history), verbose=True, bars=not (rows and sys.stdout.isatty()))
 
 
 def model_output(name: str) -> contextlib.AbstractContextManager[ModelOutput]:
@@ -118,21 +121,6 @@ def cache_compilations() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def read_inputs(
-    model: VideoModel, inputs: Sequence[str], fps: float | None, *, unknown: bool
-) -> Iterator[Reading]:
-    """A reading of each frame in the files and folders that the user named."""
-    from tcoh.classifier.readings import read_all
-    from tcoh.classifier.stream import encode_shots, read_shots
-    from tcoh.data.footage import find_sources
-
-    with summing_skips() as on_skip:
-        shots = read_shots(find_sources(inputs, on_skip=on_skip), model.size, fps, framing=model.framing)
-    return read_all(
-        model, encode_shots(shots if sys.stdout.isatty() else progress(shots), model.encoder), unknown=unknown
-    )
-
-
 def csv_output(columns: Sequence[str]) -> Callable[[Iterable[object]], object]:
     """Prints the header, and returns the function that prints a row."""
     sys.stdout.write(csv_line(columns))
@@ -150,9 +138,19 @@ def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str], *m
     return [frame.name, frame.index, seconds_cell(frame), label, confidence, *more, *region_cell(frame)]
 
 
+def row_of(found: Prediction, *more: object) -> list[object]:
+    """The same for a `Prediction`."""
+    cells = (found.source, found.frame, rounded(found.seconds), found.label, round(found.confidence, 4))
+    return [*cells, *more, *[found.region] * bool(found.region)]
+
+
 def region_cell(frame: Frame) -> list[str]:
     return [frame.region] * bool(frame.region)
 
 
 def seconds_cell(frame: Frame) -> float | None:
-    return None if frame.seconds is None else round(frame.seconds, 3)
+    return rounded(frame.seconds)
+
+
+def rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)

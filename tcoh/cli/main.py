@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from tcoh.addresses import hide_passwords
 from tcoh.cli.stopper import discard_output
 from tcoh.errors import InputError, Stopped, unknown_choice
 
@@ -14,12 +15,15 @@ COMMANDS = {
     "configs": "list the configs",
     "report": "redraw and compare finished experiments",
     "pictures": "draw an HTM's filters and groups, and sample sequences",
-    "fit": "make a model from labelled videos or images",
+    "fit": "make a model from labelled videos or images, or from words",
+    "review": "teach a model in a browser, and see what it has learned",
     "tune": "improve a model from unlabelled videos",
     "undo": "list the last tunings, or take them back",
     "pack": "put the backbone's weights into a model's file",
+    "export": "write a model as one ONNX file, which runs without JAX or tcoh",
     "predict": "label the frames of videos or images, as CSV",
     "evaluate": "score a model on labelled videos or images, as JSON",
+    "compare": "list the runs on which two models differ",
     "watch": "predict and learn from a file, a pipe or a camera as it plays",
     "cameras": "list the cameras that watch can use",
     "timeline": "draw a video's cuts, labels and confidence",
@@ -46,13 +50,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise unknown_choice("command", command, COMMANDS)
         sys.stdout.flush()
     except InputError as error:
-        print(f"tcoh: {error}", file=sys.stderr)
+        print(f"tcoh: {hide_passwords(str(error), [command, *rest])}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         discard_output(sys.stdout.fileno())
         return 141
     except OSError as error:
-        print(f"tcoh: {error}", file=sys.stderr)
+        print(f"tcoh: {hide_passwords(str(error), [command, *rest])}", file=sys.stderr)
         return 1
     except Stopped:
         print("tcoh: stopped by SIGTERM. Repeat the command to resume.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""tcoh timeline MODEL VIDEO --out=PICTURE.png
+"""tcoh timeline MODEL VIDEO --out=PICTURE.png [--region=NAME]
 
 Draws a video, or a folder of frames: thumbnails, cuts, smoothed labels and confidence.
 """
@@ -9,24 +9,27 @@ from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse, require
-from tcoh.errors import InputError
+from tcoh.errors import InputError, unknown_choice
 
 
 def main(arguments: Sequence[str]) -> None:
     given = footage.footage_flags(learns=False)
     flags.DEFINE_string("out", None, "The PNG file to write.", flag_values=given)
+    flags.DEFINE_string("region", None, "The region to draw. Default: the first.", flag_values=given)
     name, video = parse(given, __doc__, arguments, least=2, most=2)
     require(given, "out")
 
-    from tcoh.classifier.readings import smooth
-    from tcoh.classifier.review import timeline
-    from tcoh.data.footage import find_sources
+    from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.summaries import timeline
     from tcoh.report.pictures import plot_timeline
     from tcoh.storage import write_atomically
 
-    if len(sources := find_sources([video])) > 1:
+    if len(sources := sources_of(video, footage.say)) > 1:
         raise InputError(f"{video} holds {len(sources)} sequences. Name one, such as {sources[0].name}")
-    model, out = footage.open_model(name), footage.picture_output("out", given.out)
-    readings = smooth(footage.read_inputs(model, [video], given.fps, unknown=True), unknown=True)
-    write_atomically(out, plot_timeline(timeline(readings), model.knowledge.classes, video))
+    model, out = footage.load(name), footage.picture_output("out", given.out)
+    if (region := given.region or model.state.framing.names[0]) not in model.state.framing.names:
+        raise unknown_choice("--region", region, model.regions)
+    readings = model.read(sources, given.fps, smooth=True, unknown=True)
+    drawn = timeline(each for each in readings if each.frame.region == region)
+    write_atomically(out, plot_timeline(drawn, model.classes, f"{video}, {region}" if region else video))
     print(f"Saved {out}")

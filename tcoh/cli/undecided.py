@@ -1,7 +1,7 @@
 """tcoh undecided MODEL INPUT... [--limit=N]
 
-Prints CSV of the clips that are most worth labelling: long ones that fit no class, or several. Copy a part of
-each into a class folder, and pass that to `tcoh tune --labelled`.
+Prints CSV of the clips that are most worth labelling: long ones that fit no class, or several. `tcoh
+review` asks about such clips, and takes the answers.
 """
 
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer("limit", 20, "The most clips to list. Default: 20.", 1, flag_values=given)
     name, *inputs = parse(given, __doc__, arguments, least=2)
 
-    from tcoh.classifier.review import undecided_clips
+    from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.summaries import undecided_clips
 
-    model = footage.open_model(name)
-    clips = undecided_clips(footage.read_inputs(model, inputs, given.fps, unknown=True), given.limit)
-    write = footage.csv_output(_COLUMNS)
-    for clip in clips:
-        *start, guess, confidence = footage.prediction_row(
-            clip.first, clip.beliefs[:-1], model.knowledge.classes
-        )
-        write([*start, clip.last.index, footage.seconds_cell(clip.last), guess, confidence])
+    model = footage.load(name)
+    readings = model.read(sources_of(inputs, footage.say), given.fps, smooth=True, unknown=True)
+    clips = undecided_clips(readings, given.limit)
+    write = footage.csv_output(footage.with_region(_COLUMNS, model.state))
+    for first, last, _, beliefs in clips:
+        source, frame, seconds, *rest = footage.prediction_row(first, beliefs[:-1], model.classes)
+        write([source, frame, seconds, last.index, footage.seconds_cell(last), *rest])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from tcoh.data.footage import find_sources, read_frames
+from tcoh.data.footage import WHOLE, find_sources, read_frames
 from tcoh.errors import InputError
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import make_encoder
@@ -42,7 +42,8 @@ def embed(
 
     Args:
         paths: Videos, images and folders of them, or just one.
-        backbone: `auto`, `dinov2-small`, `histograms`, `gradients`, or your own `package.module:name`.
+        backbone: `auto`, `dinov2-small`, `siglip`, `histograms`, `gradients`, or your own
+            `package.module:name`.
         size: The side of a frame. The default is the backbone's.
         fps: The most video frames to take from each second. The default is all.
         **arguments: Keyword arguments of your own backbone.
@@ -51,7 +52,11 @@ def embed(
     if not (sources := find_sources([str(user_path(os.fspath(each))) for each in names])):
         raise InputError("embed needs one or more paths")
     encoder = make_encoder(backbone, size, arguments=arguments)
-    frames = (frame for source in sources for frame in read_frames(source, size=encoder.size, fps=fps))
+    frames = (
+        frame
+        for source in sources
+        for frame in read_frames(source, size=encoder.size, fps=fps, framing=WHOLE)
+    )
     features, files, times = [], [], []
     for some, keys in encode_all(frames, lambda frame: frame.pixels, encoder, cache=True):
         features.append(encoder.without_scene(keys))

@@ -17,7 +17,7 @@ from tcoh.arrays import pad_rows
 from tcoh.data.files.pretrained import load_pretrained
 from tcoh.errors import InputError, unknown_choice
 from tcoh.features import own_backbone, views
-from tcoh.features.backbones import BACKBONES, Backbone, Weights
+from tcoh.features.backbones import BACKBONES, SIGLIP, Backbone, Weights
 from tcoh.plugins import is_plugin
 
 Keys = Float[np.ndarray, "time feature"]
@@ -39,6 +39,10 @@ class Encoder:
     @property
     def chunk(self) -> int:
         """Frames encoded at once."""
+        if (
+            self.backbone.network is SIGLIP
+        ):  # One frame fills a CPU, and padding a lone photo would cost seconds.
+            return 2
         return 64 if self.is_light else own_backbone.CHUNK
 
     @property

@@ -29,7 +29,7 @@ def tokenise(phrases: Sequence[str], vocabulary: Path) -> Int[np.ndarray, "phras
     rows = np.full((len(phrases), _LENGTH), _END)
     for row, phrase in zip(rows, phrases, strict=True):
         tokens = pieces.encode(" ".join(phrase.lower().translate(_NO_PUNCTUATION).split()))
-        if pieces.unk_id() in tokens:
+        if not tokens or any(map(pieces.is_byte, tokens)):
             raise InputError(f"SigLIP cannot read {phrase!r}. Describe the class in English, as NAME=WORDS.")
         if len(tokens) >= _LENGTH:
             raise InputError(f"{phrase[:60]!r}... is too long. SigLIP reads {_LENGTH - 1} parts of words.")

@@ -1,4 +1,4 @@
-"""SigLIP (Zhai et al., 2023), which embeds pictures and words alike. The default sizes are the base model's."""
+"""SigLIP (Zhai et al., 2023), which embeds pictures and words alike. The defaults are the base model's."""
 
 import functools
 from typing import Any

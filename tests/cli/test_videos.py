@@ -320,10 +320,10 @@ def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monk
     with zipfile.ZipFile(model) as archive:
         assert not any(np.load(archive.open(name)).dtype.hasobject for name in archive.namelist())
     monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
-    assert f"{model}: this model has format 3, and needs a newer tcoh" in tcoh("undo", model).err
+    assert f"{model}: this model has format 4, and needs a newer tcoh" in tcoh("undo", model).err
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp_path, version):
     shutil.copy(SAMPLES / f"model_{version}.tcoh", model := tmp_path / "model")
     expected = list(csv.DictReader((SAMPLES / f"model_{version}.csv").read_text().splitlines()))

@@ -1,6 +1,7 @@
 """Reads any source as a stream of frames."""
 
 import math
+import numbers
 from collections.abc import Generator, Iterable
 
 from tcoh.data.footage.framing import CENTRE, Framing, RegionError
@@ -30,7 +31,7 @@ def read_frames(
     """
     if size < 1:
         raise InputError(f"The frame size must be at least 1, not {size}.")
-    if fps is not None and not 0 <= fps < math.inf:
+    if fps is not None and not (isinstance(fps, numbers.Real) and 0 <= fps < math.inf):
         raise InputError(f"fps must be a positive number, or 0 to keep every frame, not {fps}.")
 
     # Imported here so that finding footage does not load PyAV and Pillow.
@@ -53,7 +54,7 @@ def check_videos(sources: Iterable[Source]) -> None:
     """Refuses at once a video that its header condemns, and which a long command would reach only late."""
     from tcoh.data.footage import video
 
-    for source in (each for each in sources if each.kind is SourceKind.VIDEO):
+    for source in {each.paths: each for each in sources if each.kind is SourceKind.VIDEO}.values():
         with video.naming_errors(source.name):
             video.check_video(source)
 

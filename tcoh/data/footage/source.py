@@ -32,6 +32,10 @@ class Source:
     paths: tuple[Path, ...]  # In frame order. Empty for standard input and for `camera:N`.
     span: tuple[float, float] | None = None  # Only from this second up to that one. An image counts as one.
     region: str = ""  # Only this one of a model's regions.
+    cited: str = ""  # The file and line that gave the span.
+    pictures: tuple[Pixels, ...] = dataclasses.field(
+        default=(), compare=False, repr=False
+    )  # In place of paths.
 
 
 class Frame(NamedTuple):

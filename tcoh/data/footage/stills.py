@@ -29,17 +29,24 @@ def read_stills(
     source: Source, *, size: int, framing: Framing, on_damage: OnDamage | None, every: int = 1
 ) -> Generator[Frame, None, None]:
     scaler, (start, end) = Scaler(size), source.span or (0, math.inf)
-    for index in range(math.ceil(start), math.ceil(min(end, len(source.paths))), every):
-        path = source.paths[index]
-        name = source.name if source.kind is SourceKind.STILL else name_inside(source.name, path.name)
+    for index in range(math.ceil(start), math.ceil(min(end, len(source.pictures or source.paths))), every):
+        name = source.name
+        if source.kind is SourceKind.FRAME_FOLDER and source.paths:
+            name = name_inside(source.name, source.paths[index].name)
         try:
-            image = decode_image(path, name, None if framing.regions else max(size, framing.preview))
+            image = (
+                Image.fromarray(source.pictures[index])
+                if source.pictures
+                else decode_image(
+                    source.paths[index], name, None if framing.regions else max(size, framing.preview)
+                )
+            )
         except InputError as error:
             if not on_damage:
                 raise
             on_damage(error)
             continue
-        for cut in scaler.cut(image, framing, name):
+        for cut in scaler.cut(image, framing, name or "the image"):
             yield Frame(index=index, seconds=None, name=name, **cut._asdict())
 
 

@@ -22,7 +22,7 @@ MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35.4 million.
 _FALLBACK_RATE = 25  # FFmpeg's, for a stream that states none.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha plane.
 _CAMERA_POLL_SECONDS = 0.005
-_INDEXED = ("mov,", "matroska,")  # Demuxers whose times never go back, and which seek to a key frame.
+INDEXED = ("mov,", "matroska,")  # Demuxers whose times never go back, and which seek to a key frame.
 # PyAV 18, the last for Python 3.11, refuses a title that is not UTF-8. Later ones have no such option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # FFmpeg would otherwise study up to 5 s of a stream before its first frame.
@@ -98,7 +98,7 @@ def decode_frames(
     last_interval, index = -1, -1
     # Each further thread delays the output by a frame.
     threaded = source.kind is not SourceKind.LIVE and not source.span
-    if start and container.format.name.startswith(_INDEXED):
+    if start and container.format.name.startswith(INDEXED):
         first = next(_decode(container, stream, source, threaded=False), None)
         if first and (origin := first.best_effort_timestamp) is not None and stream.time_base:
             clock.advance(to_seconds(origin, stream))

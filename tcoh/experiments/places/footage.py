@@ -8,6 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from tcoh.classifier.stream import encode_shots, read_shots
+from tcoh.data.footage import Framing
 from tcoh.data.places import PlaceFolder, PlaceSet
 from tcoh.errors import InputError
 from tcoh.experiments.config.keys import arguments_section, section
@@ -21,10 +22,14 @@ def encode_places(
 ) -> tuple[PlaceSet, Encoded]:
     """The frames that `tcoh tune` would learn from. The last folder's are kept for the next case."""
     backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
-    if found := _last(folder, json.dumps(backbone)):
+    if found := _last(folder, json.dumps([backbone, config.data.whole])):
         return found[0]
     encoder, keys, shots = encoder_of(config), [], []
-    novel = (shot for shot in read_shots(folder.clips, encoder.size, None) if shot.novel)
+    novel = (
+        shot
+        for shot in read_shots(folder.clips, encoder.size, None, None, Framing(config.data.whole))
+        if shot.novel
+    )
     for chunk in encode_shots(novel, encoder):
         keys.append(chunk.keys)
         shots += [(shot.source, shot.frame.name, shot.bare) for shot in chunk.shots]

@@ -5,6 +5,7 @@ from typing import Any
 SETTINGS = {
     "data.folder": "",
     "data.ignored": "none",
+    "data.whole": True,
     "places.stream": "mixed",
     "places.frames": 0,
 }

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.place_tuning import fit
-from tcoh.classifier.stream import Keyed, LabelledKeys
+from tcoh.classifier.stream import Keyed, LabelledKey, LabelledKeys
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder, Keys, make_encoder
@@ -42,7 +42,11 @@ class Encoded(NamedTuple):
     def labelled(self, clips: Sequence[Clip]) -> LabelledKeys:
         """The clips as a labelled folder has them, class by class."""
         ordered = sorted(clips, key=lambda clip: clip.label)
-        frames = ((str(label), k, self.keys[row]) for k, (rows, label) in enumerate(ordered) for row in rows)
+        frames = (
+            LabelledKey(str(label), k, self.keys[row])
+            for k, (rows, label) in enumerate(ordered)
+            for row in rows
+        )
         return LabelledKeys(tuple(dict.fromkeys(str(clip.label) for clip in ordered)), frames)
 
     def unlabelled(self, videos: Sequence[Rows]) -> Iterable[Keyed]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tcoh.methods.sst_p.algebra import Rows, pairwise
+from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise
 from tcoh.methods.sst_p.blend import GENERAL, available
 from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
 from tcoh.methods.sst_p.links import Labels, class_gap
@@ -31,6 +31,7 @@ class Archive(NamedTuple):
         files: The number of the file, or of the piece of one that is long or visits several places.
         cuts: The chance that the class is drawn afresh before the frame.
         digests: A hash of the whole file's keys, by which it is known if it comes again.
+        hints: A teacher's class probabilities. With no teacher there are no columns.
     """
 
     keys: Float[np.ndarray, "frame feature"]
@@ -38,6 +39,7 @@ class Archive(NamedTuple):
     files: Int[np.ndarray, " frame"]
     cuts: Chances
     digests: Int[np.ndarray, " frame"]
+    hints: Beliefs
 
 
 def archive_of(keys: Rows, views: Views, label: int = -1, left_out: Mask | None = None) -> Archive:
@@ -50,14 +52,33 @@ def archive_of(keys: Rows, views: Views, label: int = -1, left_out: Mask | None 
     cuts = cut_chances(_plain_points(stored, views))
     moved = np.isin(range(count), moves_of(stored, views) if label < 0 else [])
     cuts[moved] = 1
-    whole = Archive(stored, np.full(count, label), np.cumsum(moved), cuts, np.full(count, digest))
+    whole = Archive(
+        stored,
+        np.full(count, label),
+        np.cumsum(moved),
+        cuts,
+        np.full(count, digest),
+        np.zeros((count, 0), np.float32),
+    )
     if left_out is None:
         return whole
     return subset(whole._replace(cuts=np.where(left_out, np.float32(1), cuts)), ~left_out)
 
 
+def empty_archive(features: int) -> Archive:
+    numbers, chances = np.zeros(0, int), np.zeros(0, np.float32)
+    return Archive(
+        np.zeros((0, features), np.float16), numbers, numbers, chances, numbers, chances.reshape(0, 0)
+    )
+
+
 def joined(archives: Sequence[Archive]) -> Archive:
-    """End to end, with the files numbered from 0."""
+    """End to end, with the files numbered from 0. Classes that a part has no hints of get zeros."""
+    width = max(each.hints.shape[1] for each in archives)
+    archives = [
+        each._replace(hints=np.pad(each.hints, ((0, 0), (0, width - each.hints.shape[1]))))
+        for each in archives
+    ]
     whole = Archive(*map(np.concatenate, zip(*archives, strict=True)))
     starts = np.concatenate([np.diff(each.files, prepend=-1) != 0 for each in archives])
     return whole._replace(files=np.cumsum(starts) - 1)
@@ -79,7 +100,8 @@ def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
 
     A clip of which that holds for most frames is contradicted as a whole.
     """
-    rows = np.flatnonzero(archive.labels >= 0)
+    if not len(rows := np.flatnonzero(archive.labels >= 0)):
+        return np.zeros(len(archive.keys), bool)
     old, new = _plain_points(archive.keys[rows], views), _plain_points(corrections.keys, views)
     steps = (np.diff(new, axis=0) ** 2).sum(axis=1)[corrections.cuts[1:] < CUT]
     # The steps between unrelated photos can be longer than the way to another class.
@@ -111,6 +133,16 @@ def copies(archive: Archive, first_new: int, views: Views) -> Mask:
         _, counts = np.unique((across.argmin(axis=1) - rows)[alike], return_counts=True)
         found[rows] = alike & (2 * counts.max(initial=0) > len(rows))
     return found
+
+
+def matched(archive: Archive, keys: Rows, views: Views, *, loosely: bool = False) -> Mask:
+    """The frames that are nearer to one of `keys` than half of a usual step or, `loosely`, a whole one."""
+    if not len(keys) or not len(archive.keys):
+        return np.zeros(len(archive.keys), bool)
+    points = _plain_points(archive.keys, views)
+    steps = (np.diff(points, axis=0) ** 2).sum(axis=1)[archive.cuts[1:] < CUT]
+    reach = np.median(steps) / (2 - loosely) if len(steps) else 0
+    return pairwise(points, _plain_points(keys, views)).min(axis=1) <= max(reach, 1e-4)
 
 
 def thinning(archive: Archive, unlabelled_cells: np.ndarray, capacity: int) -> Mask:

@@ -48,10 +48,12 @@ def infer(
     classes: int,
     settings: PlaceSettings,
     earlier: Beliefs | None = None,
+    answered: Places | None = None,
 ) -> Beliefs:
     """Each frame's class probabilities. A frame with a label keeps it.
 
     `earlier` beliefs settle close calls, which would otherwise flip at any small change of the labels.
+    The `answered` places have labels enough to tell their own shares, so they are not evened.
     """
     distances, known = pairwise(centred), labels >= 0
     kernel = np.exp(distances / -max(distances.mean(), 1e-6))
@@ -60,15 +62,16 @@ def infer(
     certain = np.eye(classes, dtype=np.float32)[labels]
     inertia = 1 if earlier is None else (earlier + _DOUBT) ** _INERTIA
     absent = absent_classes(distances, labels, classes)
+    evening = [
+        settings.evening and places[rows[0]] not in ([] if answered is None else answered) for rows in members
+    ]
     del distances
 
     def within_places(values: Beliefs, to_beliefs: Callable[[Beliefs], Beliefs]) -> Beliefs:
         beliefs = certain.copy()
-        for rows, graph in zip(members, graphs, strict=True):
+        for rows, graph, even in zip(members, graphs, evening, strict=True):
             spread = to_beliefs(diffused(values[rows], graph) if settings.neighbours else values[rows])
-            beliefs[rows] = (
-                evened(spread, absent) if settings.evening else spread / spread.sum(axis=1, keepdims=True)
-            )
+            beliefs[rows] = evened(spread, absent) if even else spread / spread.sum(axis=1, keepdims=True)
         return np.where(known[:, None], certain, beliefs)
 
     def within_runs(beliefs: Beliefs) -> Beliefs:

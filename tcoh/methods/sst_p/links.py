@@ -24,7 +24,8 @@ def class_gap(distances: Pairs, labels: Labels) -> float:
     """The usual squared distance from a labelled frame to the nearest one of another class."""
     known = np.flatnonzero(labels >= 0)
     others = np.where(labels[known, None] != labels[known], distances[np.ix_(known, known)], np.inf)
-    return max(float(np.median(others.min(axis=1))), 1e-6)
+    gap = np.median(others.min(axis=1)) if np.isfinite(others).any() else distances.max(initial=0)
+    return max(float(gap), 1e-6)
 
 
 def step_and_reach(distances: Pairs, gap: float) -> tuple[float, float]:

@@ -13,12 +13,13 @@ from tcoh.methods.sst_p.cuts import CUT, Chances, revised_for_file, with_swings
 from tcoh.methods.sst_p.inference import infer, place_offsets
 from tcoh.methods.sst_p.links import class_gap
 from tcoh.methods.sst_p.metric import SHRINKAGE, Blend, Metric, Views, embed, fit_metric
-from tcoh.methods.sst_p.places import Places, familiar
+from tcoh.methods.sst_p.places import Places, cluster, familiar, scenes_of
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 from tcoh.methods.sst_p.sorting import Verdict, labelled_only, sort_frames
 
 _GUESS_WEIGHT = 0.1  # Of a guessed frame in the classifier, where a labelled or linked one has 1.
 _LONE_GUESS_WEIGHT = 0.02
+_ANSWERS_A_CLASS = 4  # Corrections of one place from which it needs no evening.
 
 
 class Solution(NamedTuple):
@@ -51,12 +52,14 @@ def solve(
     earlier: Beliefs | None = None,
     trusted: Mask | None = None,
 ) -> Solution:
-    """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a labelled frame.
+    """Learns from all of `archive`, and keeps `capacity` frames. Every class needs a label or hints.
 
     `earlier` is what was believed of each frame before a correction. `trusted` marks the frames that were
     guessed before, whose places other footage must not cause to be held back.
     """
     archive, labelled = archive._replace(keys=archive.keys.astype(np.float32)), archive.labels >= 0
+    if archive.hints.any():
+        return _solve_taught(archive, views, classes, capacity)
     clips = subset(archive, labelled)
     choice = choose_blend(clips.keys, clips.labels, clips.files, clips.cuts < CUT, views, classes)
     if not settings.blending:
@@ -90,7 +93,11 @@ def solve(
     if guessed.any():
         centred, cuts = points[used] - offsets[places], subset(archive, used).cuts
         earlier = None if earlier is None else earlier[used]
-        beliefs[used] = infer(centred, labels, np.where(given, -1, places), cuts, classes, settings, earlier)
+        firsts = (np.diff(archive.files, prepend=-1) != 0)[used]
+        answered = np.flatnonzero(np.bincount(places, firsts & ~fair) >= _ANSWERS_A_CLASS * classes)
+        beliefs[used] = infer(
+            centred, labels, np.where(given, -1, places), cuts, classes, settings, earlier, answered
+        )
 
     cells = (classes + 1) * sorting.places + np.where(used, beliefs.argmax(axis=1), classes)
     kept = thinning(archive, cells, capacity)
@@ -105,6 +112,29 @@ def solve(
     )
     return Solution(
         classifier, choice.confusion, sorting.verdicts, beliefs, sorting.places, archive.cuts, kept
+    )
+
+
+def _solve_taught(archive: Archive, views: Views, classes: int, capacity: int) -> Solution:
+    """Regresses on the hints as they are. Rounds of guessing would only add the student's errors."""
+    labelled, hints = (
+        archive.labels >= 0,
+        np.pad(archive.hints, ((0, 0), (0, classes - archive.hints.shape[1]))),
+    )
+    beliefs = np.where(labelled[:, None], np.eye(classes, dtype=np.float32)[archive.labels], hints)
+    metric, points = _space(
+        views, available(GENERAL, views), SHRINKAGE, DEFAULTS, archive, np.ones_like(labelled)
+    )
+    places, guesses = (
+        cluster(scenes_of(archive.keys, archive.files, views), 1)[archive.files],
+        beliefs.argmax(axis=1),
+    )
+    kept = thinning(archive, classes * places + guesses, capacity)
+    offsets, weights = place_offsets(points, guesses, places, classes), np.where(labelled, 1, _GUESS_WEIGHT)
+    classifier = fit_classifier(metric, points[kept], beliefs[kept], weights[kept], guesses[kept], offsets)
+    verdicts = np.where(labelled, Verdict.LABELLED, Verdict.GUESSED)
+    return Solution(
+        classifier, np.zeros((classes, classes), int), verdicts, beliefs, places, archive.cuts, kept
     )
 
 

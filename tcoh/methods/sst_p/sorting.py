@@ -1,6 +1,7 @@
 """Decides how each unlabelled frame can be used: linked to a label, guessed, or not yet."""
 
 import enum
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,17 @@ def labelled_only(archive: Archive, views: Views) -> Sorting:
     )
 
 
+def places_of(
+    archive: Archive, rows: np.ndarray, views: Views, variety_of: Callable[[np.ndarray], float], classes: int
+) -> Places:
+    """The place of each of some rows, which make up whole files."""
+    files = np.split(rows, np.flatnonzero(np.diff(archive.files[rows])) + 1)
+    scenes = scenes_of(archive.keys[rows], archive.files[rows], views)
+    return np.repeat(
+        group_files(scenes, np.array(list(map(variety_of, files))), classes), list(map(len, files))
+    )
+
+
 def sort_frames(
     archive: Archive, distances: Pairs, views: Views, classes: int, settings: PlaceSettings, trusted: Mask
 ) -> Sorting:
@@ -67,9 +79,11 @@ def sort_frames(
     def variety_of(rows: np.ndarray) -> float:
         return variety(distances[np.ix_(rows, rows)], archive.cuts[rows], classes)
 
-    scenes = scenes_of(archive.keys[unlabelled], archive.files[unlabelled], views)
-    groups = group_files(scenes, np.array([variety_of(rows) for rows in files]), classes)
-    places[unlabelled] += np.repeat(groups if settings.grouping else range(len(files)), list(map(len, files)))
+    places[unlabelled] += (
+        places_of(archive, unlabelled, views, variety_of, classes)
+        if settings.grouping
+        else np.repeat(range(len(files)), list(map(len, files)))
+    )
 
     def varied_and_new(grown: Labels) -> Mask:
         """Marks the unlabelled frames of places that are not familiar, and can be learned from."""

@@ -116,5 +116,5 @@ def test_the_classifier_is_a_weighted_ridge_regression_that_ignores_the_places_d
     peer = KernelRidge(0.1, kernel="rbf", gamma=1 / cdist(flat, flat, "sqeuclidean").mean())
     cubes = np.maximum(peer.fit(flat, targets - 0.5, weights).predict(flat) + 0.5, 1e-3) ** 3
     np.testing.assert_allclose(
-        classify(classifier, flat)[0], cubes / cubes.sum(axis=1, keepdims=True), atol=1e-3
+        classify(classifier, flat), cubes / cubes.sum(axis=1, keepdims=True), atol=1e-3
     )

@@ -39,7 +39,7 @@ class World:
 
     def accuracy(self, solution, places=(1, 2, 3)):
         keys = np.vstack([self.clip(place, label) for place in places for label in range(CLASSES)])
-        scores = classify(solution.classifier, points_of(solution.classifier, VIEWS, keys))[0]
+        scores = classify(solution.classifier, points_of(solution.classifier, VIEWS, keys))
         return np.mean(scores.argmax(axis=1) == np.arange(len(keys)) // 12 % CLASSES)
 
 
@@ -133,4 +133,4 @@ def test_a_small_capacity_bounds_the_classifier_and_it_still_learns():
 def test_frames_that_are_all_alike_give_even_odds(frames):
     keys = np.ones((frames, 2 * WIDTH + 5), np.float32)
     classifier = solved([archive_of(keys, VIEWS, label) for label in (0, 1, 2, -1)]).classifier
-    np.testing.assert_allclose(classify(classifier, points_of(classifier, VIEWS, keys))[0], 1 / 3, atol=1e-3)
+    np.testing.assert_allclose(classify(classifier, points_of(classifier, VIEWS, keys)), 1 / 3, atol=1e-3)

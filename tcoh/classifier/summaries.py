@@ -2,34 +2,46 @@
 
 import array
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tcoh.classifier.model import VideoModel
-from tcoh.classifier.readings import Reading, Stretch, clips, read_all, smooth
-from tcoh.classifier.stream import Labelled, Progress, encode_shots, flatten_labelled, read_shots
+from tcoh.classifier.readings import Reading, Stretch, clips
+from tcoh.classifier.stream import Labelled, flatten_labelled
+from tcoh.data.footage import Source
 from tcoh.errors import InputError
-from tcoh.report.pictures import Timeline
+
+if TYPE_CHECKING:  # It loads Matplotlib.
+    from tcoh.report.pictures import Timeline
 
 _DECIDED = 0.75
 _THUMBNAILS = 24
 
 
 def confusion(
-    model: VideoModel, labelled: Labelled, fps: float | None, progress: Progress = iter
+    classes: Sequence[str], labelled: Labelled, read: Callable[[list[Source]], Iterable[Reading]]
 ) -> np.ndarray:
     """Counts frames by true class (rows) and predicted class (columns), each frame on its own."""
-    classes = model.knowledge.classes
     if strangers := [repr(name) for name in labelled if name not in classes]:
         raise InputError(f"the model has no class {', '.join(strangers)}. Its classes: {', '.join(classes)}")
     sources, names = flatten_labelled(labelled)
     labels = [classes.index(name) for name in names]
-    chunks = encode_shots(progress(read_shots(sources, model.encoder.size, fps)), model.encoder)
     counts = np.zeros((len(classes), len(classes)), int)
-    for reading in read_all(model, chunks, unknown=False):
+    for reading in read(sources):
         counts[labels[reading.source], reading.beliefs.argmax()] += 1
     return counts
+
+
+def scores_of(counts: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """The accuracies in a confusion matrix."""
+    per_class = {classes[k]: float(row[k] / row.sum()) for k, row in enumerate(counts) if row.any()}
+    return {
+        "accuracy": float(counts.trace() / counts.sum()),
+        "balanced_accuracy": sum(per_class.values()) / len(per_class),
+        "frames": int(counts.sum()),
+        "per_class": per_class,
+    }
 
 
 def undecided_clips(readings: Iterable[Reading], limit: int) -> list[Stretch]:
@@ -38,12 +50,14 @@ def undecided_clips(readings: Iterable[Reading], limit: int) -> list[Stretch]:
     def doubt(clip: Stretch) -> float:
         return 1 - clip.beliefs[:-1].max()
 
-    doubtful = (clip for clip in clips(smooth(readings, unknown=True)) if doubt(clip) > 1 - _DECIDED)
+    doubtful = (clip for clip in clips(readings) if doubt(clip) > 1 - _DECIDED)
     return heapq.nlargest(limit, doubtful, key=lambda clip: doubt(clip) * clip.frames)
 
 
-def timeline(readings: Iterable[Reading]) -> Timeline:
+def timeline(readings: Iterable[Reading]) -> "Timeline":
     """Keeps four numbers for each frame, and evenly spaced thumbnails."""
+    from tcoh.report.pictures import Timeline
+
     numbers, thumbnails, stride, timed = array.array("f"), [], 1, True
     for count, (_, frame, beliefs, cut) in enumerate(readings):
         timed = frame.seconds is not None

@@ -1,11 +1,12 @@
 """What `fit`, `tune` and `watch` say about what they learned."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel
 from tcoh.classifier.tally import Added, Tally
-from tcoh.data.footage import Source
+from tcoh.data.footage import Framing, Source
+from tcoh.errors import some_of
 
 _MOST_LISTED = 12
 _MOST_PAIRS = 5
@@ -14,8 +15,10 @@ each file in it. Also check that no labelled clip is in two classes."""
 _HELD_BACK = """Their place seems to show too few of the classes, so learning from it could do harm.
 The model keeps what it has room for. To use them, tune on footage of the other classes in the same place, or
 label clips from there and pass those with --labelled."""
-_LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees only the centre
-square, in 8 bits. So it misses a subject at the side, and finds 16-bit images of low contrast flat."""
+_LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees a small copy of the
+picture, in 8 bits. So a small subject needs a --region, and 16-bit images of low contrast look flat."""
+_UNTUNED = """Until it is tuned, this model runs SigLIP on every frame, which is slow. `tcoh tune` on your
+footage adapts it, and hands over to the backbone."""
 _GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
 each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
 
@@ -28,16 +31,36 @@ def listing(counts: collections.Counter[str], kind: str = "classes") -> str:
 
 def features_report(model: VideoModel) -> list[str]:
     """A line on the weight of each view, for a model that chooses them."""
-    if isinstance(model.knowledge, MemoryKnowledge):
+    if not isinstance(model.knowledge, PlaceKnowledge):
         return []
     weights = {name: float(view.weight) for name, view in model.knowledge.classifier.metric.items()}
     shares = sorted(weights.items(), key=lambda item: -item[1])
     return [f"Features: {', '.join(f'{name} {weight:.0%}' for name, weight in shares)}."]
 
 
+def fit_report(model: VideoModel, phrases: Mapping[str, str], added: Added | None) -> list[str]:
+    """What a new model was made of."""
+    lines = [
+        f"Classes in words: {some_of([f'{name} ({words})' for name, words in phrases.items()])}."
+    ] * bool(phrases)
+    if added:
+        counts = added.counts
+        lines.append(f"Learned {len(counts)} classes from {counts.total():,} frames: {listing(counts)}.")
+    return (
+        lines
+        + features_report(model)
+        + [_UNTUNED] * (model.teacher is not None and model.encoder.backbone.name != "siglip")
+    )
+
+
+def regions_report(framing: Framing) -> list[str]:
+    size = ", in pictures of {}x{}".format(*framing.drawn_on) if framing.drawn_on else ""
+    return [f"Regions: {some_of(framing.names)}{size}."] * bool(framing.regions)
+
+
 def method_report(before: VideoModel, after: VideoModel) -> list[str]:
     """The features, or that a tuning has changed the model's method."""
-    if type(before.knowledge) is type(after.knowledge):
+    if isinstance(before.knowledge, MemoryKnowledge) or not isinstance(after.knowledge, MemoryKnowledge):
         return features_report(after)
     return [
         "The model now has SST-M's memory, begun from its labelled frames. `tcoh undo` brings back SST-P."
@@ -74,7 +97,11 @@ def tally_report(tally: Tally, sources: Sequence[Source]) -> list[str]:
         f"Learned from {tally.learned.total():,}"
         + (f": {listing(tally.learned)}." if tally.learned else "."),
     ]
-    if tally.guessed:
+    if tally.shown:
+        lines.append(
+            f"SigLIP looked at {tally.shown:,} of them. Its guesses hold if the words describe the pictures."
+        )
+    elif tally.guessed:
         lines.append(f"{tally.guessed:,} {_GUESSED}")
     if tally.released:
         lines.append(f"Also learned from {tally.released:,} frames that were held back before.")

@@ -1,0 +1,126 @@
+"""Accuracy against speed for classes in words, on real footage. See docs/words.md."""
+
+import functools
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from absl import app, flags
+from real_sets import TURNS, balanced_accuracy
+
+from tcoh.classifier.making import WORDS_SIZE
+from tcoh.classifier.place_tuning import PlaceTuner, of_words
+from tcoh.classifier.stream import Keyed, read_shots
+from tcoh.classifier.words import teacher_of
+from tcoh.cli.footage import cache_compilations
+from tcoh.data import places
+from tcoh.features.backbones import SIGLIP
+from tcoh.features.cache import encode_all
+from tcoh.features.encoder import Encoder, make_encoder
+from tcoh.methods.sst_p.teacher import EVERY
+from tcoh.report.summary import mean_text
+
+# In the order of the classes' names. The first wording of each set is the one that the designs are tried on.
+_WORDINGS = {
+    "cutlery": (
+        ("fork", "knife", "spoon"),
+        ("a fork", "a table knife", "a spoon"),
+        ("a metal fork on a table", "a metal knife on a table", "a metal spoon on a table"),
+    ),
+    "gestures": (
+        ("an open hand", "a fist", "a hand showing two fingers"),
+        ("a flat palm", "a closed fist", "a peace sign"),
+        ("paper", "rock", "scissors"),
+    ),
+}
+_DESIGNS = {  # The backbone, its size, and the frames for each one that the teacher sees.
+    "words alone": ("siglip", SIGLIP.size, None),
+    "`--size=112`": ("auto", 112, EVERY),
+    "the default, with half as many frames shown": ("auto", WORDS_SIZE, 2 * EVERY),
+    "the default": ("auto", WORDS_SIZE, EVERY),
+    "`--backbone=siglip`": ("siglip", SIGLIP.size, 1),
+}
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage/.", required=True)
+_SETS = flags.DEFINE_list("sets", list(_WORDINGS), "The sets to measure.")
+_QUICK = flags.DEFINE_integer(
+    "frames", None, "A quick trial, on this many frames of two videos and of the test."
+)
+_SLOW_STRIDE = 4  # SigLIP is tested on one frame in this many.
+
+encoder_of = functools.cache(make_encoder)
+
+
+@functools.cache
+def seconds_a_frame(backbone: str, size: int) -> float:
+    """Processor time, with no cache."""
+    encoder = encoder_of(backbone, size)
+    frames, times = [np.zeros((SIGLIP.size, SIGLIP.size, 3), np.uint8)] * encoder.chunk, []
+    for _ in range(2 if _QUICK.value else 6):
+        began = time.process_time()
+        encoder(frames, encoder.chunk)
+        times.append(time.process_time() - began)
+    return min(times) / encoder.chunk
+
+
+def measure(name: str) -> Iterator[tuple[str, str, int, float, float, float]]:
+    """The design or wording, the turn, the accuracy, and the seconds a frame to tune and to predict."""
+    folder = places.read_folder(Path(_DATA_DIR.value, "footage", name), "none")
+    shots = list(read_shots(folder.clips, SIGLIP.size, None))
+    footage = folder.laid_out(np.array([each.source for each in shots]), [each.frame.name for each in shots])
+
+    def keys(encoder: Encoder, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [some for _, some in encode_all(rows, lambda row: shots[row].frame.pixels, encoder)]
+        )
+
+    for number, wording in enumerate(_WORDINGS[name][: 1 if _QUICK.value else None]):
+        teacher = teacher_of({str(k): words for k, words in enumerate(wording)})
+        designs = {"the default": _DESIGNS["the default"]} if number or _QUICK.value else _DESIGNS
+        for design, (backbone, size, every) in designs.items():
+            encoder = encoder_of(backbone, size)
+            for turn in range(folder.turns)[: TURNS.value]:
+                _, videos, test, _ = places.split(footage, turn)
+                if _QUICK.value:
+                    videos, test = [each[: _QUICK.value] for each in videos[:2]], test[: _QUICK.value]
+                test = test[test % _SLOW_STRIDE == 0] if backbone == "siglip" else test
+                model = of_words(encoder, 4000, ("0", "1", "2"), teacher)
+                tuner = PlaceTuner(model, model.knowledge, every=every or 1)
+                for source, rows in enumerate(videos if every else ()):
+                    found = zip(keys(encoder, rows), (shots[row] for row in rows), strict=True)
+                    tuner.feed(Keyed(source, key, shot.bare, "", shot.frame.pixels) for key, shot in found)
+                tuner.flush()
+                score = balanced_accuracy(tuner.result(), keys(encoder, test), footage.labels[test])
+                own, shown = seconds_a_frame(backbone, size), tuner.tally.shown / sum(map(len, videos))
+                print(name, design, wording, turn, score, file=sys.stderr)
+                tuning = own + shown * seconds_a_frame("siglip", SIGLIP.size) if every else np.nan
+                yield design, " / ".join(wording), turn, score, tuning, own
+
+
+def main(_: Sequence[str]) -> None:
+    cache_compilations()
+    columns = ["footage", "design", "words", "turn", "score", "`tune`", "`predict`"]
+    found = pd.DataFrame([(name, *each) for name in _SETS.value for each in measure(name)], columns=columns)
+    first = found[found.words.isin([" / ".join(each[0]) for each in _WORDINGS.values()])]
+    scores = first.groupby(["design", "footage"], sort=False).score.agg(mean_text).unstack(sort=False)
+    speeds = 1 / first.groupby("design", sort=False)[columns[-2:]].mean()
+    speeds = speeds.map(lambda speed: "" if np.isnan(speed) else f"{speed:.1f}").add_suffix(
+        ", frames a second"
+    )
+    print(scores.join(speeds).to_markdown(disable_numparse=True), end="\n\n")
+    default = found[found.design == "the default"].set_index(["footage", "words"])
+    turns = {
+        "all turns": default,
+        "even": default[default.turn % 2 == 0],
+        "odd": default[default.turn % 2 == 1],
+    }
+    table = {
+        name: some.groupby(level=[0, 1], sort=False).score.agg(mean_text) for name, some in turns.items()
+    }
+    print(pd.DataFrame(table).reset_index().to_markdown(index=False, disable_numparse=True))
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,55 @@
+// Typical and doubtful examples of each class, and renaming, merging and deleting.
+
+import { ask, button, dot, el, empty, percent, plural, refill } from "./dom.js";
+import { thumbnail } from "./footage.js";
+import { change, get, store, toast } from "./store.js";
+
+export function classesView() {
+  const element = el("div.stack");
+
+  async function update() {
+    const { classes } = await get("classes");
+    const link = el("a", { href: "#questions" }, "Answer a question");
+    refill(element, classes.length ? classes.map(card) : el("section.card", {}, empty("No classes yet", link, " to make the first.")));
+  }
+
+  return { element, update };
+}
+
+function card({ name, share, typical, doubtful }, number) {
+  const others = store.state.classes.map((each) => each.name).filter((each) => each !== name);
+  const facts = `${percent(share)} of the footage · ${plural(store.state.classes[number]?.answers ?? 0, "answer")}`;
+  const examples = (heading, rows) =>
+    el("div", {}, el("h3", {}, heading), rows.length ? el("div.thumbnails", {}, rows.map(thumbnail)) : el("p.hint", {}, "None in this footage."));
+
+  async function relabel(to, done) {
+    if (await change("relabel", { old: name, new: to })) toast(done);
+  }
+
+  async function rename() {
+    const field = el("input", { type: "text", value: name, required: true, maxLength: 200, "aria-label": "The new name" });
+    const to = (await ask(`Rename “${name}”`, "Its answers and the model both take the new name.", "Rename", field))?.trim();
+    if (others.includes(to)) toast(`There is a class “${to}” already. Merge joins the two.`, true);
+    else if (to && to !== name) relabel(to, "Renamed");
+  }
+
+  async function merge() {
+    const field = el("select", { "aria-label": "The other class" }, others.map((each) => el("option", { value: each }, each)));
+    const to = await ask(`Merge “${name}”`, "All of it joins the class below. This page cannot part them again.", "Merge", field);
+    if (to) relabel(to, "Merged");
+  }
+
+  async function remove() {
+    const text = "Its answers and labelled frames go too. This page cannot bring them back.";
+    if (await ask(`Delete “${name}”?`, text, "Delete")) relabel(null, "Deleted");
+  }
+
+  const heading = el("div.title", {}, el("h2", {}, dot(number), el("bdi", {}, name)), el("small", {}, facts));
+  const actions = [button("Rename", rename), others.length > 0 && button("Merge", merge), button("Delete", remove)];
+  return el(
+    "section.card",
+    { "aria-label": name },
+    el("div.row.wrap", {}, heading, el("div.row", {}, actions)),
+    el("div.pair", {}, examples("Typical", typical), examples("Doubtful", doubtful)),
+  );
+}

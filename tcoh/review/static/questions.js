@@ -1,0 +1,59 @@
+// Plays the clip that would teach most, and takes its class.
+
+import { button, el, empty, plural } from "./dom.js";
+import { frameUrl, makeScreen, nameOf, spanOf, streamAt } from "./footage.js";
+import { makePicker } from "./picker.js";
+import { answer, store } from "./store.js";
+
+const FRAME_MILLISECONDS = 140;
+
+export function questionsView() {
+  const screen = makeScreen();
+  const [title, hint, where, when, ticks] = [el("h2"), el("p.hint"), el("bdi.name"), el("span"), el("div.ticks")];
+  let [question, row, paused] = [null, 0, matchMedia("(prefers-reduced-motion: reduce)").matches];
+  const reply = (kind, label) => answer(question, kind, label, true);
+  const picker = makePicker(reply, () => reply("skip", ""));
+  const pause = button(paused ? "Play" : "Pause", togglePause, "P");
+  const player = el("section.card.player", {}, screen.element, ticks, el("div.row.caption", {}, where, when, pause));
+  const done = el("section.card", {}, empty("No questions are left", "Every clip has been answered or skipped."));
+
+  function togglePause() {
+    paused = !paused;
+    pause.firstChild.textContent = paused ? "Play" : "Pause";
+  }
+
+  function step(by) {
+    if (!question) return;
+    const length = question.last - question.first + 1;
+    row = question.first + ((row - question.first + by + length) % length);
+    screen.show(row);
+    [...ticks.children].forEach((tick, number) => tick.classList.toggle("on", number === row - question.first));
+  }
+
+  function update() {
+    const { classes, answers, question: next } = store.state;
+    const isNew = next && (next.first !== question?.first || next.last !== question.last);
+    question = next;
+    [player.hidden, done.hidden] = [!next, Boolean(next)];
+    title.textContent = next && streamAt(next.first).region ? "What is in the marked region?" : "What does this show?";
+    hint.textContent =
+      ["Name what you see, to make the first class.", "With a second class, there is a model."][classes.length] ??
+      `${plural(answers, "answer")} so far. Enter accepts the guess.`;
+    picker.update(Boolean(next), next?.guess);
+    if (!isNew) return;
+    const rows = Array.from({ length: next.last - next.first + 1 }, (_, number) => next.first + number);
+    for (const each of rows) new Image().src = frameUrl(each);
+    ticks.replaceChildren(...rows.map(() => el("i")));
+    [row, where.textContent, when.textContent] = [next.first, nameOf(streamAt(next.first)), spanOf(next.first, next.last)];
+    step(0);
+  }
+
+  const timer = setInterval(() => paused || step(1), FRAME_MILLISECONDS);
+  const keys = { p: togglePause, arrowleft: () => step(-1), arrowright: () => step(1) };
+  return {
+    element: el("div.split", {}, player, done, el("section.card.panel", {}, title, hint, picker.element)),
+    update,
+    action: (key, event) => keys[key] ?? picker.action(key, event),
+    close: () => clearInterval(timer),
+  };
+}

@@ -1,0 +1,239 @@
+import dataclasses
+import errno
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tcoh
+from tcoh.data.footage import write_video
+from tcoh.review import reel
+from tcoh.review.answers import Answer, in_force, read_journal, write_journal
+from tcoh.review.views import accuracy
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def predicted(state, footage):
+    return np.array([each.label for each in tcoh.Model(state).predict(footage.video)])
+
+
+def names(client):
+    return [each["name"] for each in client.get("state")["classes"]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_later_answer_overrules_just_the_part_that_it_covers(seed):
+    rng, expected, found = np.random.default_rng(seed), [None] * 12, [None] * 12
+    answers = [
+        Answer(
+            "v",
+            "",
+            *sorted(rng.choice(13, 2, replace=False)),
+            rng.choice(["class", "skip"], p=[0.8, 0.2]),
+            str(n),
+        )
+        for n in range(6)
+    ]
+    for each in (each for each in answers if each.kind != "skip"):
+        expected[each.start : each.end] = [each.label] * (each.end - each.start)
+    for each in in_force(answers):
+        assert set(found[each.start : each.end]) == {None}
+        found[each.start : each.end] = [each.label] * (each.end - each.start)
+    assert found == expected
+
+
+def test_answers_of_format_1_open_whole_and_a_damaged_or_newer_file_is_refused(tmp_path):
+    journal = read_journal(SAMPLES / "answers_1.json")
+    assert [dataclasses.astuple(each) for each in journal.answers] == [
+        ("/videos/door.mp4", "door", 1.5, 2.71, "class", "open", "shut", 11),
+        ("/videos/door.mp4", "", 60, np.inf, "none", "", None, 12),
+    ]
+    write_journal(path := tmp_path / "answers.json", journal)
+    assert (read_journal(path), journal.withdrawn) == (journal, (7,))
+    for text, message in (('{"format": 2}', "newer tcoh"), ('{"format": 1', "damaged"), ("[]", "damaged")):
+        path.write_text(text)
+        with pytest.raises(tcoh.InputError, match=message):
+            read_journal(path)
+
+
+def test_the_interval_is_wilsons():
+    assert accuracy([True] * 8 + [False] * 2) == pytest.approx(
+        {"right": 8, "of": 10, "low": 0.4902, "high": 0.9433}, abs=1e-4
+    )
+
+
+def test_a_few_answers_make_a_model_of_raw_footage(review, footage):
+    client = review()
+    assert (names(client), client.get("classes"), client.get("progress")["all"]) == (
+        [],
+        {"classes": []},
+        None,
+    )
+    client.answer(footage, 6)
+    assert np.mean(predicted(client.saved(), footage) == footage.truth) > 0.95
+    assert np.mean(np.array(names(client))[client.get("timeline")["labels"]] == footage.truth) > 0.95
+    for found in client.get("classes")["classes"]:
+        assert set(footage.truth[found["typical"]]) == {found["name"]}
+    assert client.get("progress")["all"]["of"] in (3, 4)
+
+
+def test_answers_outlast_the_process_and_one_taken_back_later_leaves_the_model(review, footage):
+    client = review()
+    client.label(0, 9, "one")
+    client.label(15, 24, "two")
+    client = review()  # As after a kill, before any model was saved.
+    assert client.saved().knowledge.classes == ("one", "two")
+    number = client.label(30, 39, "slip")["last"]["number"]
+    assert client.saved().knowledge.classes == ("one", "two", "slip")
+    review().post("take-back", number=number)
+    knowledge = (client := review()).saved().knowledge
+    assert (knowledge.classes, len(knowledge.verdicts), names(client)) == (
+        ("one", "two"),
+        135 + 20,
+        ["one", "two"],
+    )
+    assert review().get("status")["saved"]
+
+
+def test_a_second_tab_cannot_answer_or_take_back_twice(review):
+    client = review()
+    question = client.get("state")["question"]
+    state = client.label(question["first"], question["last"], "", "skip", asked=True)
+    assert state["question"] != question
+    client.label(question["first"], question["last"], "one", asked=True, status=409)
+    assert client.post("take-back", number=state["last"]["number"])["question"] == question
+    client.post("take-back", 409, number=state["last"]["number"])
+    assert client.http.get("/api/state?run=earlier").status_code == 409
+
+
+def test_an_answer_that_cannot_be_written_is_not_taken(review, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    client = review()
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space" in client.label(0, 9, "one", status=400)["error"]
+    assert client.get("state")["answers"] == 0
+
+
+def test_frames_of_no_class_are_not_learned_from(review):
+    client = review()
+    for first, label, kind in ((0, "one", "class"), (15, "two", "class"), (30, "", "none")):
+        client.label(first, first + 14, label, kind)
+    archive, shown = client.saved().knowledge.archive, client.session.desk.pupil.footage.keys[30:45]
+    assert not (archive.keys[:, None] == shown).all(axis=2).any()
+    assert client.get("timeline")["labels"][30:45] == [-1] * 15
+
+
+def test_classes_are_renamed_merged_and_deleted_in_the_model_and_undo_brings_them_back(
+    review, footage, tmp_path
+):
+    first, second, third = footage.classes
+    model = tcoh.fit(footage.labelled, backbone="histograms").tune(footage.video)
+    model.save(tmp_path / "model.tcoh")
+    client = review()
+    client.label(0, 9, first)
+    client.label(15, 24, second)
+    tuning = client.get("progress")["tuning"]
+    assert (tuning["description"], tuning["after"]["right"], tuning["before"]["of"]) == (
+        f"tune {footage.video}",
+        2,
+        2,
+    )
+    client.post("relabel", old=first, new="<i>new</i>")
+    client.post("relabel", old=second, new="<i>new</i>")
+    merged = predicted(saved := client.saved(), footage)
+    assert np.mean(merged == np.where(footage.truth == third, third, "<i>new</i>")) > 0.95
+    assert (len(saved.history), saved.history[0].before.classes) == (2, model.classes)
+    assert "two classes" in client.post("relabel", 400, old=third, new=None)["error"]
+    client.label(30, 39, "last")
+    client.post("relabel", old="<i>new</i>", new=None)
+    assert {*client.saved().knowledge.classes} == {*names(review())} <= {third, "last"}
+    assert client.get("state")["answers"] == 1
+
+
+def test_the_exported_csv_serves_fit_and_imports_again(review, footage, tmp_path):
+    client = review()
+    client.label(0, 29, "=one")
+    client.label(15, 29, "twö")
+    (path := tmp_path / "labels.csv").write_bytes(exported := client.http.get("/labels.csv").data)
+    assert "from 30 frames: =one (15), twö (15)" in tcoh.fit(path, backbone="histograms").report
+    assert client.http.post("/api/import", data=exported).json["imported"] == 0
+    (tmp_path / "model.tcoh.answers.json").unlink()
+    client = review()
+    bad = client.http.post("/api/import?name=mine.csv", data=exported + b"other.mp4,1,2,x")
+    assert (bad.json["error"][:26], client.get("state")["answers"]) == ("mine.csv, line 4: other.mp", 0)
+    assert (
+        client.http.post("/api/import", data=exported.replace(bytes(footage.video.parent) + b"/", b"")).json[
+            "imported"
+        ]
+        == 2
+    )
+    assert client.http.get("/labels.csv").data == exported
+
+
+def test_long_footage_is_sampled_and_a_range_between_the_samples_still_teaches(review, footage, monkeypatch):
+    monkeypatch.setattr(reel, "MOST_FRAMES", 9)
+    client, video = review(), footage.video.name
+    assert len(client.get("footage")["times"]) == 9
+    client.http.post("/api/import", data=f"source,start,end,label\n{video},0.2,1,one\n{video},1.7,2.5,two")
+    assert predicted(client.saved(), footage)[[5, 20]].tolist() == ["one", "two"]
+
+
+def test_each_region_is_a_stream_and_a_broken_file_only_gets_a_notice(review, footage, tmp_path):
+    (tmp_path / "broken.mp4").write_bytes(footage.video.read_bytes()[:999])
+    write_video(tmp_path / "short.mp4", [np.zeros((48, 48, 3), np.uint8)], 10)
+    client = review(footage.video, tmp_path, regions=["top:0,0,96,48", "low:0,48,96,24"])
+    found = client.get("footage")
+    assert [(each["region"], each["first"]) for each in found["streams"]] == [
+        ("top", 0),
+        ("low", 135),
+        ("top", 270),
+        ("low", 271),
+    ]
+    assert (found["regions"][1]["box"], "broken.mp4" in found["notices"][0]) == ([0, 0.5, 1, 0.25], True)
+    client.label(130, 140, "across", status=400)
+    client.label(135, 140, "one")
+    assert client.http.get("/labels.csv").text.endswith(",0.0,0.51,one,low\n")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "example.test"},
+        {"Host": "localhost.example.test", "Origin": "http://localhost.example.test"},
+        {"Origin": "http://example.test"},
+        {"Origin": "http://localhost:81"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ],
+)
+def test_another_site_can_neither_read_nor_write(review, headers):
+    client, answer = review(), {"first": 0, "last": 1, "kind": "class", "label": "x", "asked": False}
+    assert client.http.get(f"/frames/{client.session.run}/0.jpg", headers=headers).status_code == 403
+    assert client.http.post("/api/answer", json=answer, headers=headers).status_code == 403
+    assert client.get("state")["answers"] == 0
+
+
+def test_only_the_footage_is_served_and_a_bad_request_is_refused(review):
+    client = review()
+    assert client.http.get(f"/frames/{client.session.run}/134.jpg").mimetype == "image/jpeg"
+    for path in (
+        f"/frames/{client.session.run}/135.jpg",
+        "/static/../server.py",
+        "/static/%2e%2e/server.py",
+        "/api/x",
+    ):
+        assert client.http.get(path).status_code == 404
+    for first, last, label in (
+        (5, 4, "x"),
+        (0, 135, "x"),
+        (-1, 1, "x"),
+        (0, 1, " "),
+        (0, 1, "\ud800"),
+        (0, "1", "x"),
+    ):
+        client.label(first, last, label, status=400)
+    assert client.http.post("/api/answer", data="first=0").status_code == 415
