@@ -23,6 +23,7 @@ SHORT = {  # Flags, and a row that must be printed.
         "--data_dir=. --tuned=signs --raw=signs --backbone=histograms --turns=1 --solve_every=14",
         r"signs, 20 answers after `tune` +\| \d",
     ),
+    "review_speed": ("--hours=0.003 --answers=2 --backbone=histograms", r"\| 0.003 \| \d"),
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
     "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
