@@ -1,7 +1,7 @@
 """Pipes a day of a synthetic fixed camera through `tcoh watch`, and follows its memory and accuracy (Linux).
 
 One of five toys turns on a table, and is swapped every few minutes. The day runs from noon to noon, and the
-night is dim, orange and noisy. Ten frames of each toy, from one side and at noon, are labelled.
+night is dim, orange and noisy. Ten frames of each toy, from one side, are labelled at noon and at midnight.
 """
 
 import csv
@@ -24,6 +24,7 @@ from tcoh.data.footage import write_video
 _HOURS = flags.DEFINE_float("hours", 24, "The length of the footage.", 0.05)
 _FPS = flags.DEFINE_float("fps", 0.5, "Its frames a second.", 0.01)
 _BACKBONE = flags.DEFINE_string("backbone", "histograms", "As for `tcoh fit`.")
+_NIGHT_LABELS = flags.DEFINE_bool("night_labels", True, "--nonight_labels labels only at noon.")
 _ENCODING = {"preset": "ultrafast", "crf": "26", "threads": "1"}
 _PARTS = 8
 _ANGLES = 72
@@ -49,7 +50,9 @@ def write_footage(folder: Path, frames: int) -> list[str]:
     }
     for name, turn in turns.items():
         (folder / "labelled" / name).mkdir(parents=True)
-        write_video(folder / "labelled" / name / "clip.mp4", (filmed(each, 0, rng) for each in turn[:10]), 10)
+        for hour in (0, 12) if _NIGHT_LABELS.value else (0,):
+            clip = (filmed(each, hour, rng) for each in turn[:10])
+            write_video(folder / "labelled" / name / f"{hour}.mp4", clip, 10)
     script: list[tuple[str, int]] = []
     while len(script) < frames:
         name, angle = str(rng.choice(list(turns))), int(rng.integers(_ANGLES))
@@ -88,7 +91,7 @@ def watched(model: Path, video: Path, ends: Sequence[int]) -> tuple[list[str], l
     )
     for label in labels(watch.stdout):
         found.append(label)
-        if len(found) in ends[:-1]:
+        if len(found) in ends:
             peaks.append(peak_megabytes(watch.pid))
             print(f"{len(found):,} frames, {peaks[-1]:.0f} MB", file=sys.stderr)
     _, status, usage = os.wait4(watch.pid, 0)
@@ -98,9 +101,9 @@ def watched(model: Path, video: Path, ends: Sequence[int]) -> tuple[list[str], l
     summary = (
         f"{len(found):,} frames took {seconds:.0f} s, and {usage.ru_utime + usage.ru_stime:.0f} s of CPU: "
         f"{3600 * _HOURS.value / seconds:.0f} times real time. "
-        f"The model has {model.stat().st_size / 1e6:.0f} MB."
+        f"From the last row to the exit, the peak was at most {usage.ru_maxrss / 1024:,.0f} MB."
     )
-    return found, [*peaks, usage.ru_maxrss / 1024], summary
+    return found, peaks, summary
 
 
 def main(_: Sequence[str]) -> None:
