@@ -17,7 +17,9 @@ _PLACE = re.compile(
 )
 _PLAIN_SEGMENT = re.compile(r"(?!.*[^\W_]{16})[\w.-]*")  # A long run of letters and digits may be a key.
 # Any text that may be an address with a secret in it, however badly it is typed.
-_SUSPECT = re.compile(r"^(?!camera:).*:.*@|\w\w:/.*[:?=]|\?.*=|(pass|pwd)\w*=", re.IGNORECASE | re.DOTALL)
+_SUSPECT = re.compile(
+    r"^(?!camera:|[a-z]:[\\/]).*:.*@|\w\w:/.*[:?=]|\?.*=|(pass|pwd)\w*=", re.IGNORECASE | re.DOTALL
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -71,7 +71,7 @@ def test_a_bad_address_is_refused_and_never_repeated(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["camera:0,64x48@x", "gs://bucket/runs/1", "a@b.mp4", "door:1,2,3,4", "C:/a=b"]
+    "text", ["camera:0,64x48@x", "gs://bucket/runs/1", "a@b.mp4", "door:1,2,3,4", "C:/a@b=c"]
 )
 def test_other_arguments_are_left_alone(text):
     assert hide_passwords(f"bad {text}", [text, f"--flag={text}"]) == f"bad {text}"

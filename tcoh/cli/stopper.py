@@ -7,8 +7,6 @@ import signal
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from tcoh.errors import InputError
-
 Item = TypeVar("Item")
 
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
@@ -21,7 +19,6 @@ class Stopper:
 
     def __init__(self) -> None:
         self.stopped = self._waiting = False
-        self.failure: InputError | None = None
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -42,16 +39,13 @@ class Stopper:
                 signal.signal(number, handler)
 
     def until_stopped(self, items: Iterator[Item]) -> Iterator[Item]:
-        """A failure of the source ends it too, so what came before is still used. The caller raises it."""
+        """The items, until a signal comes. Only a wait for the next one is interrupted."""
         while True:
             try:
                 self._waiting = True
                 item = None if self.stopped else next(items, None)
                 self._waiting = False
             except KeyboardInterrupt:
-                return
-            except InputError as error:
-                self.failure = error
                 return
             finally:
                 self._waiting = False

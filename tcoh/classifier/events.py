@@ -1,0 +1,80 @@
+"""Turns a reading of every frame into an event at each lasting change of class."""
+
+import dataclasses
+import datetime
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tcoh.classifier.readings import Reading
+from tcoh.data.footage import Frame
+from tcoh.data.footage.timing import ROUNDING_SECONDS
+
+
+class Event(NamedTuple):
+    """A region's new state. A label is None for "no class".
+
+    Attributes:
+        time: When the state had held for long enough, by this computer's clock.
+        previous: The state before. The first event has none.
+        confidence: The mean over the frames for which it has held.
+        first: The first of those frames.
+    """
+
+    time: datetime.datetime
+    label: str | None
+    previous: str | None
+    confidence: float
+    first: Frame
+
+    def json(self) -> str:
+        """One line, of ASCII."""
+        fields = {
+            "time": self.time.isoformat(timespec="milliseconds"),
+            "source": self.first.name,
+            **({"region": self.first.region} if self.first.region else {}),
+            "label": self.label,
+            "previous": self.previous,
+            "confidence": round(self.confidence, 4),
+            "frame": self.first.index,
+            "seconds": None if self.first.seconds is None else round(self.first.seconds, 3),
+        }
+        return json.dumps({key: as_text(v) if isinstance(v, str) else v for key, v in fields.items()})
+
+
+@dataclasses.dataclass
+class _Run:
+    source: int
+    label: str | None
+    first: Frame
+    frames: int = 0
+    total_confidence: float = 0
+
+
+class States:
+    """Each region's settled class. Another replaces it after `hold` unbroken seconds of footage."""
+
+    def __init__(self, classes: Sequence[str], hold: float) -> None:
+        self._labels, self._hold = [*classes, None], hold
+        self._settled: dict[str, str | None] = {}
+        self._runs: dict[str, _Run] = {}
+
+    def update(self, reading: Reading) -> Event | None:
+        """A run does not outlast its source, so the time for which a camera was down does not count."""
+        frame, label = reading.frame, self._labels[reading.beliefs.argmax()]
+        run = self._runs.get(frame.region)
+        if not run or (run.source, run.label) != (reading.source, label):
+            run = self._runs[frame.region] = _Run(reading.source, label, frame)
+        run.frames += 1
+        run.total_confidence += float(reading.beliefs.max())
+        held = (frame.seconds or 0) - (run.first.seconds or 0) + ROUNDING_SECONDS
+        if held < self._hold or (frame.region, label) in self._settled.items():
+            return None
+        previous, self._settled[frame.region] = self._settled.get(frame.region), label
+        now = datetime.datetime.now().astimezone()
+        return Event(now, label, previous, run.total_confidence / run.frames, run.first)
+
+
+def as_text(name: str) -> str:
+    """Spells out the bytes of a file's name that are not UTF-8, as strict readers of JSON refuse them."""
+    return name.encode(errors="backslashreplace").decode()
