@@ -31,7 +31,7 @@ def reviewed(
     rng: np.random.Generator | None,
 ) -> PlaceKnowledge | None:
     """A clip is answered with the class of most of its frames. With an `rng`, the clips are random."""
-    start, labels, lessons = start_of(knowledge, pupil.encoder, []), np.full(len(truth), -1), []
+    start, labels, lessons = start_of(knowledge, pupil.encoder), np.full(len(truth), -1), []
     classes, scores = list(start.classes), pupil.scores(knowledge) if knowledge else {}
     for number in range(1, answers + 1):
         frame = rng.choice(np.flatnonzero(labels < 0)) if rng else None

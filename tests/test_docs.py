@@ -46,14 +46,15 @@ def test_library_examples_are_short_and_classify_well():
 
 def test_every_public_name_is_documented_with_its_real_arguments():
     page = (ROOT / "docs/api.md").read_text("utf-8")
-    for name in [*tcoh.__all__, *(f"strategies.{each}" for each in tcoh.strategies.__all__)]:
+    methods = re.findall(r"`(Model\.\w+)\(", page)
+    for name in [*tcoh.__all__, *(f"strategies.{each}" for each in tcoh.strategies.__all__), *methods]:
         found = operator.attrgetter(name)(tcoh)
         listed = re.search(rf"\| `{name}\((.*?)\)` \|", page)
         if not listed:
-            assert name in ("InputError", "strategies")
+            assert name in ("InputError", "Model", "strategies")
             continue
         arguments = re.findall(r"\w+", listed[1])
-        real = list(inspect.signature(found).parameters)
+        real = [each for each in inspect.signature(found).parameters if each != "self"]
         assert arguments == (real[: len(arguments)] if "..." in listed[1] else real)
 
 

@@ -53,10 +53,10 @@ class Pupil:
         self.footage = joined([archive_of(keys, encoder.views) for keys in streams])
         self._pool = questions.make_pool(self.footage, encoder.views)
 
-    def scores(self, knowledge: PlaceKnowledge, keys: Keys | None = None) -> dict[str, np.ndarray]:
-        """A model's scores of each class, at `keys` or else at every frame."""
-        classifier, keys = knowledge.classifier, self.footage.keys if keys is None else keys
-        points = points_of(classifier, self.encoder.views, keys.astype(np.float32))
+    def scores(self, knowledge: PlaceKnowledge) -> dict[str, np.ndarray]:
+        """A model's scores of each class, at every frame."""
+        classifier = knowledge.classifier
+        points = points_of(classifier, self.encoder.views, self.footage.keys.astype(np.float32))
         scores = (
             np.exp(pairwise(points, classifier.supports) / -classifier.bandwidth) @ classifier.coefficients
         )
@@ -93,7 +93,7 @@ class Pupil:
         archive = joined([start.archive, self._unseen(start.archive)])
         dropped = np.zeros(len(archive.keys), bool)
         if classless := [each.keys for each in lessons if each.label is None]:
-            dropped = matched(archive, np.concatenate(classless), views) & (archive.labels < 0)
+            dropped = matched(archive, np.concatenate(classless), views)
         clips = empty_archive(archive.keys.shape[1])
         if given:
             clips = joined([_clip(each, classes.index(str(each.label)), self.encoder) for each in given])
@@ -104,10 +104,11 @@ class Pupil:
         kept[kept] = thinning(subset(archive, kept), archive.files[kept], capacity + OVERFLOW)
 
         labelled = np.unique(archive.labels[kept & (archive.labels >= 0)])
-        left = np.arange(len(classes)) if start.teacher else labelled
+        teacher = start.teacher if archive.hints[kept].any() else None
+        left = np.arange(len(classes)) if teacher else labelled
         if len(left) < 2:
             return None
-        start = Start(classes, subset(archive, kept), verdicts[kept], start.teacher)
+        start = Start(classes, subset(archive, kept), verdicts[kept], teacher)
         start = relabelled(start, {name: name if k in left else None for k, name in enumerate(classes)})
         knowledge, _ = learn(self.encoder, start.classes, start.archive, capacity, start.verdicts)
         return knowledge._replace(teacher=start.teacher)
@@ -120,15 +121,19 @@ class Pupil:
         return subset(self.footage, new & ~self._bare & (not archive.hints.any()))
 
 
-def start_of(knowledge: PlaceKnowledge | None, encoder: Encoder, numbers: Collection[int]) -> Start:
-    """Without the lessons that have one of the `numbers`."""
+def start_of(knowledge: PlaceKnowledge | None, encoder: Encoder) -> Start:
     if knowledge is None:
         return Start((), empty_archive(sum(encoder.backbone.views.values())), np.zeros(0, int))
-    classes, archive, verdicts, _, teacher = knowledge
-    kept = ~np.isin(archive.digests, list(numbers))
-    start = Start(classes, subset(archive, kept), verdicts[kept], teacher)
-    known = np.arange(len(classes)) if teacher else start.archive.labels
-    return relabelled(start, {name: name if k in known else None for k, name in enumerate(classes)})
+    return Start(knowledge.classes, knowledge.archive, knowledge.verdicts, knowledge.teacher)
+
+
+def without(start: Start, numbers: Collection[int]) -> Start:
+    """Without the lessons that have one of the `numbers`, nor the classes that only they had."""
+    if (kept := ~np.isin(start.archive.digests, list(numbers))).all():
+        return start
+    start = start._replace(archive=subset(start.archive, kept), verdicts=start.verdicts[kept])
+    known = np.arange(len(start.classes)) if start.teacher else start.archive.labels
+    return relabelled(start, {name: name if k in known else None for k, name in enumerate(start.classes)})
 
 
 def relabelled(start: Start, names: Mapping[str, str | None]) -> Start:

@@ -30,7 +30,7 @@ def new_encoder(
         raise unknown_choice("--backbone", backbone, BACKBONES)
     default = WORDS_SIZE if words and BACKBONES[backbone].network is DINOV2 else None
     try:
-        return make_encoder(backbone, default if size is None else size, weights and str(weights))
+        return make_encoder(backbone, default if size is None else size, str(weights) if weights else None)
     except DownloadError:
         if backbone != "auto" or words:
             raise

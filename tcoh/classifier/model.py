@@ -28,6 +28,7 @@ class PlaceKnowledge(NamedTuple):
         verdicts: What became of each. Those that were learned from are the classifier's supports.
         classifier: It is stored, so that a model predicts the same under any later release.
         teacher: It gives hints on new footage, if the classes were given in words.
+        answers: The numbers of the review's answers that it has learned.
     """
 
     classes: tuple[str, ...]
@@ -35,20 +36,23 @@ class PlaceKnowledge(NamedTuple):
     verdicts: np.ndarray
     classifier: Classifier
     teacher: Teacher | None = None
+    answers: tuple[int, ...] = ()
 
 
 class WordKnowledge(NamedTuple):
-    """Classes in words, before any tuning. The teacher classifies each frame itself.
+    """Classes in words, until tuning has met them all. The teacher classifies each frame itself.
 
     Attributes:
         classes: Their names, in the order of the labels.
-        archive: Any labelled frames, which wait for the first tuning.
-        teacher: What the words and those frames say.
+        archive: The frames so far, with their labels or hints.
+        teacher: What the words and the labelled frames say.
+        answers: As for `PlaceKnowledge`.
     """
 
     classes: tuple[str, ...]
     archive: Archive
     teacher: Teacher
+    answers: tuple[int, ...] = ()
 
 
 class MemoryKnowledge(NamedTuple):
@@ -122,12 +126,20 @@ class VideoModel:
         """The side to which footage is scaled for it."""
         return max(self.encoder.size, SIGLIP.size) if self.teacher else self.encoder.size
 
-    def after(self, tuned: "VideoModel", time: str, description: str) -> "VideoModel":
-        """With the knowledge of `tuned`, and a way back to its own. To store nothing is no step."""
+    def after(
+        self, tuned: "VideoModel", time: str, description: str, answers: tuple[int, ...] | None = None
+    ) -> "VideoModel":
+        """With the knowledge of `tuned`, and a way back to its own. To store nothing is no step.
+
+        It has the `answers` that it had, unless others are given.
+        """
         if tuned.knowledge is self.knowledge:
             return self
         history = (Step(self.knowledge, time, description), *self.history)[:UNDO_STEPS]
-        return dataclasses.replace(self, knowledge=tuned.knowledge, history=history)
+        knowledge = tuned.knowledge
+        if not isinstance(knowledge, MemoryKnowledge) and not isinstance(self.knowledge, MemoryKnowledge):
+            knowledge = knowledge._replace(answers=self.knowledge.answers if answers is None else answers)
+        return dataclasses.replace(self, knowledge=knowledge, history=history)
 
 
 @functools.cache

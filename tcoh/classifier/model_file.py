@@ -152,12 +152,13 @@ def _taken_apart(knowledge: Knowledge) -> tuple[dict[str, Any], dict[str, Any]]:
         best = knowledge.best and [float(each) for each in knowledge.best]
         return {"classes": knowledge.classes, "method": "sst_m", "best": best}, _as_dicts(knowledge.memory)
     arrays = {"archive": knowledge.archive._asdict(), "teacher": _as_dicts(knowledge.teacher or {})}
+    about = {"classes": knowledge.classes, "answers": knowledge.answers}
     if isinstance(knowledge, WordKnowledge):
-        return {"classes": knowledge.classes, "method": "words"}, arrays
+        return about | {"method": "words"}, arrays
     classifier = _as_dicts(knowledge.classifier)
     del classifier["supports"]
     arrays |= {"verdicts": knowledge.verdicts, "classifier": classifier}
-    return {"classes": knowledge.classes, "method": "sst_p"}, arrays
+    return about | {"method": "sst_p"}, arrays
 
 
 def _as_dicts(tree: Any) -> Any:
@@ -174,12 +175,12 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
     settings, features = MemorySettings(**header["settings"]), encoder.features
 
     def knowledge(about: dict[str, Any], name: str) -> Knowledge:
-        classes = tuple(about["classes"])
+        classes, answers = tuple(about["classes"]), tuple(about.get("answers", ()))
         if about.get("method") == "words":
             teacher = _teacher(arrays[name]["teacher"], len(classes))
-            return WordKnowledge(classes, _archive(arrays[name]["archive"], features), teacher)
+            return WordKnowledge(classes, _archive(arrays[name]["archive"], features), teacher, answers)
         if about.get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
-            return _place_knowledge(classes, arrays[name], encoder, features)
+            return _place_knowledge(classes, arrays[name], encoder, features)._replace(answers=answers)
         return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
 
     history = tuple(

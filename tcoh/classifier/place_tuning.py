@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcoh.arrays import batched
-from tcoh.classifier.model import PlaceKnowledge, VideoModel, WordKnowledge, check_capacity
+from tcoh.classifier.model import Knowledge, PlaceKnowledge, VideoModel, WordKnowledge, check_capacity
 from tcoh.classifier.stream import Keyed, LabelledKeys
 from tcoh.classifier.tally import Added, Tally
 from tcoh.classifier.words import Examples, embeddings
@@ -39,6 +39,7 @@ MOST_FRAMES = 6000  # The time of a solution grows with the cube of its frames.
 PIECE = 1000  # A longer video counts as several files, which bounds the memory.
 OVERFLOW = 1500  # Frames beyond the capacity that wait for one solution.
 _CONFUSED = 0.3
+_FEWEST_HINTS = 3
 
 Archived = PlaceKnowledge | WordKnowledge
 
@@ -61,6 +62,23 @@ def of_words(encoder: Encoder, capacity: int, classes: tuple[str, ...], teacher:
     return VideoModel(encoder, settings, WordKnowledge(classes, archive, teacher))
 
 
+def unmet(knowledge: Archived) -> list[str]:
+    """The classes in words of which the archive has too few frames for the backbone to learn them."""
+    archive, classes = knowledge.archive, knowledge.classes
+    hinted = archive.hints[archive.labels < 0].argmax(axis=1) if archive.hints.size else []
+    counts = np.bincount(
+        [*hinted, *archive.labels[archive.labels >= 0].repeat(_FEWEST_HINTS)], minlength=len(classes)
+    )
+    return [name for name, count in zip(classes, counts, strict=True) if count < _FEWEST_HINTS]
+
+
+def handed_over(learned: PlaceKnowledge, before: Knowledge) -> Archived:
+    """The teacher goes on predicting until the backbone has met every class."""
+    if isinstance(before, WordKnowledge) and learned.teacher and unmet(learned):
+        return WordKnowledge(learned.classes, learned.archive, learned.teacher)
+    return learned
+
+
 def add_labelled(model: VideoModel, knowledge: Archived, labelled: LabelledKeys) -> tuple[VideoModel, Added]:
     """Solves again with the new labels. Earlier guesses count a little, if the old labels still hold."""
     classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled.classes])), knowledge.archive
@@ -76,7 +94,13 @@ def add_labelled(model: VideoModel, knowledge: Archived, labelled: LabelledKeys)
     if teacher:
         teacher = examples.shown_to(teacher, classes, model.teacher_encoder)
     if isinstance(knowledge, WordKnowledge) and teacher:
-        waiting = WordKnowledge(classes, subset(archive, thinning(archive, archive.files, capacity)), teacher)
+        waiting: Archived = WordKnowledge(
+            classes, subset(archive, thinning(archive, archive.files, capacity)), teacher
+        )
+        if archive.hints.any() and not unmet(waiting):
+            waiting = learn(model.encoder, classes, archive, capacity, np.zeros(0))[0]._replace(
+                teacher=teacher
+            )
         return dataclasses.replace(model, knowledge=waiting), Added(counts, int(replaced.sum()))
     assert isinstance(knowledge, PlaceKnowledge)
 
@@ -135,7 +159,7 @@ class PlaceTuner:
         verdicts = (
             knowledge.verdicts
             if isinstance(knowledge, PlaceKnowledge)
-            else np.full_like(none, Verdict.LABELLED)
+            else np.where(knowledge.archive.labels < 0, Verdict.GUESSED, Verdict.LABELLED)
         )
         self._outcomes = _Outcomes(none, verdicts, verdicts, none)
 
@@ -184,7 +208,9 @@ class PlaceTuner:
             method=self._method,
         )
         self._knowledge = learned._replace(teacher=teacher)
-        self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
+        self.model = dataclasses.replace(
+            self.model, knowledge=handed_over(self._knowledge, self.model.knowledge)
+        )
 
         # A solution may change its mind about any frame, so those that were kept are counted afresh.
         sources = np.concatenate([np.full(len(piece.keys), source) for source, piece in pieces])

@@ -174,14 +174,18 @@ def smooth(
 
     Frames with mostly cuts between them, such as unrelated photos, are left as they are.
     """
-    step = lag * regions
     for _, source in itertools.groupby(readings, operator.attrgetter("source")):
-        window, priors = list(itertools.islice(source, 2 * step)), {}
+        window, priors = list(itertools.islice(source, regions)), dict[int, Array]()
+        streams = (
+            len({each.frame.region for each in window}) if regions > 1 else 1
+        )  # A source may have one alone.
+        step = lag * streams
+        window += itertools.islice(source, max(2 * step - len(window), 0))  # noqa: B031
         while window:
             done = window[:step]
-            for first in range(min(regions, len(window))):
-                done[first::regions], priors[first] = _smoothed(
-                    window[first::regions], priors.get(first), unknown, lag
+            for first in range(min(streams, len(window))):
+                done[first::streams], priors[first] = _smoothed(
+                    window[first : 2 * step : streams], priors.get(first), unknown, lag
                 )
             yield from done
             window = window[step:] + list(itertools.islice(source, step))  # noqa: B031

@@ -3,7 +3,8 @@
 import collections
 from collections.abc import Mapping, Sequence
 
-from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel
+from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel, WordKnowledge
+from tcoh.classifier.place_tuning import unmet
 from tcoh.classifier.tally import Added, Tally
 from tcoh.data.footage import Framing, Source
 from tcoh.errors import some_of
@@ -17,8 +18,8 @@ The model keeps what it has room for. To use them, tune on footage of the other 
 label clips from there and pass those with --labelled."""
 _LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees a small copy of the
 picture, in 8 bits. So a small subject needs a --region, and 16-bit images of low contrast look flat."""
-_UNTUNED = """Until it is tuned, this model runs SigLIP on every frame, which is slow. `tcoh tune` on your
-footage adapts it, and hands over to the backbone."""
+_UNTUNED = """For now this model runs SigLIP on every frame, which is slow. `tcoh tune`, on footage that
+shows every class, adapts it and hands over to the backbone."""
 _GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
 each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
 
@@ -60,6 +61,8 @@ def regions_report(framing: Framing) -> list[str]:
 
 def method_report(before: VideoModel, after: VideoModel) -> list[str]:
     """The features, or that a tuning has changed the model's method."""
+    if isinstance(after.knowledge, WordKnowledge) and (missing := unmet(after.knowledge)):
+        return [f"No footage has shown {some_of(missing)} yet. So SigLIP still predicts each frame, slowly."]
     if isinstance(before.knowledge, MemoryKnowledge) or not isinstance(after.knowledge, MemoryKnowledge):
         return features_report(after)
     return [

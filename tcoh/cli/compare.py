@@ -44,7 +44,13 @@ def main(arguments: Sequence[str]) -> None:
         sources, truths = sources + more, truths + classes
     found = pairs(old, new, sources, truths, given.fps, given.smooth)
     write = footage.csv_output(footage.with_region([*_COLUMNS, *["truth"] * bool(labels)], new.state))
-    for (_, first, was, now, truth), last in differences(map(score.count, found)):
-        span = (first.index, footage.seconds_cell(first), last.index, footage.seconds_cell(last))
+    for (number, first, was, now, truth), last in differences(map(score.count, found)):
+        numbered = (
+            first.seconds is None or not sources[number].span
+        )  # A video's range counts its frames from 0.
+        start, end = (
+            (each.index if numbered else None, footage.seconds_cell(each)) for each in (first, last)
+        )
+        span = (*start, *end)
         write([first.name, *span, was, now, *[truth] * bool(labels), *footage.region_cell(first)])
     footage.say("\n".join(score.report(old_name, new_name)))

@@ -48,7 +48,9 @@ def main(arguments: Sequence[str]) -> None:
 
     with footage.model_output(given.out) as out:
         footage.cache_compilations()
-        settings = {name: given[name].value for name in ("backbone", "size", "weights", "capacity", "fps")}
-        model = fit(*labelled, classes=given["class"].value, regions=given.region, verbose=True, **settings)
+        settings = {name: getattr(given, name) for name in ("backbone", "size", "weights", "capacity", "fps")}
+        model = fit(
+            *labelled, classes=getattr(given, "class"), regions=given.region, verbose=True, **settings
+        )
         out.save(model.state)
     print(model.report, f"Saved {out.path}", sep="\n")

@@ -16,8 +16,6 @@ from tcoh.report.text import csv_line
 from tcoh.storage import check_writable, user_path
 
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
-    import numpy as np
-
     from tcoh.classifier.api import Model
     from tcoh.classifier.model import VideoModel
     from tcoh.classifier.model_output import ModelOutput
@@ -68,12 +66,6 @@ def define_unknown(given: flags.FlagValues) -> None:
 def say(message: str) -> None:
     """Messages go to standard error, which leaves standard output to the results."""
     tqdm.write(message, file=sys.stderr)
-
-
-def now() -> str:
-    from tcoh.classifier.api import now
-
-    return now()
 
 
 def progress(shots: Iterable[Shot]) -> Iterable[Shot]:
@@ -132,14 +124,8 @@ def with_region(columns: Sequence[str], model: VideoModel) -> list[str]:
     return [*columns, *["region"] * bool(model.framing.regions)]
 
 
-def prediction_row(frame: Frame, beliefs: np.ndarray, classes: Sequence[str], *more: object) -> list[object]:
-    """The cells of `COLUMNS`, then `more`, then any region. "No class" is an empty label."""
-    label, confidence = [*classes, ""][beliefs.argmax()], round(float(beliefs.max()), 4)
-    return [frame.name, frame.index, seconds_cell(frame), label, confidence, *more, *region_cell(frame)]
-
-
 def row_of(found: Prediction, *more: object) -> list[object]:
-    """The same for a `Prediction`."""
+    """The cells of `COLUMNS`, then `more`, then any region."""
     cells = (found.source, found.frame, rounded(found.seconds), found.label, round(found.confidence, 4))
     return [*cells, *more, *[found.region] * bool(found.region)]
 

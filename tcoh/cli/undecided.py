@@ -19,13 +19,19 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer("limit", 20, "The most clips to list. Default: 20.", 1, flag_values=given)
     name, *inputs = parse(given, __doc__, arguments, least=2)
 
+    import numpy as np
+
     from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.predictions import segment_of
     from tcoh.classifier.summaries import undecided_clips
 
     model = footage.load(name)
     readings = model.read(sources_of(inputs, footage.say), given.fps, smooth=True, unknown=True)
     clips = undecided_clips(readings, given.limit)
     write = footage.csv_output(footage.with_region(_COLUMNS, model.state))
-    for first, last, _, beliefs in clips:
-        source, frame, seconds, *rest = footage.prediction_row(first, beliefs[:-1], model.classes)
-        write([source, frame, seconds, last.index, footage.seconds_cell(last), *rest])
+    for clip in clips:
+        first, last_frame, last_seconds = segment_of(
+            clip._replace(beliefs=np.append(clip.beliefs[:-1], 0)), model.classes
+        )
+        cells = footage.row_of(first)
+        write([*cells[:3], last_frame, footage.rounded(last_seconds), *cells[3:]])

@@ -129,7 +129,7 @@ def _watch(
     from tcoh.classifier.tuning import make_tuner
     from tcoh.classifier.watch import FIRST_BATCH, warm_up, watch_through_outages
 
-    began, dropped = footage.now(), collections.Counter[type[InputError]]()
+    began, dropped = now(), collections.Counter[type[InputError]]()
     prepare = functools.partial(warm_up, lag=given.lag, unknown=given.unknown)
     save = (lambda tuned: out.save(model.after(tuned, began, f"watch {source.name}"))) if out else None
     tuner = BackgroundTuner(make_tuner(model, given.strategy, FIRST_BATCH), source, prepare, save)
@@ -166,6 +166,7 @@ def _tell(
     """Prints and publishes. It raises the failure that ends a source."""
     from tcoh.classifier.events import States
     from tcoh.classifier.following import Outage
+    from tcoh.classifier.predictions import prediction_of
 
     classes = model.knowledge.classes
     states, was_down = States(classes, given.hold), False
@@ -186,7 +187,7 @@ def _tell(
         if (event := states.update(item)) and broker:
             broker.publish(event)
         if not given.events:
-            _print(csv_line(footage.prediction_row(item.frame, item.beliefs, classes)), stopper)
+            _print(csv_line(footage.row_of(prediction_of(item, classes))), stopper)
         elif event:
             _print(f"{event.json()}\n", stopper)
 

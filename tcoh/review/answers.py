@@ -30,6 +30,7 @@ class Answer:
         kind: It shows a class, or none of them, or the question was skipped.
         label: That class.
         guess: The model's class for a question, before it had the answer.
+        fingerprint: That of the footage and the region's box, either of which may be replaced.
         number: By which a model knows the frames that it has from this answer.
     """
 
@@ -40,7 +41,12 @@ class Answer:
     kind: Kind
     label: str = ""
     guess: str | None = None
+    fingerprint: str = ""
     number: int = dataclasses.field(default_factory=lambda: secrets.randbits(52))
+
+    @property
+    def stream(self) -> tuple[str, str, str]:
+        return self.source, self.region, self.fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,10 +96,10 @@ def write_journal(path: Path, journal: Journal) -> None:
 
 def in_force(answers: Sequence[Answer]) -> list[Answer]:
     """The parts of the answers that no later one covers. A skip says nothing, and is left out."""
-    covered: dict[tuple[str, str], list[float]] = collections.defaultdict(list)  # Starts and ends in turn.
+    covered: dict[tuple[str, ...], list[float]] = collections.defaultdict(list)  # Starts and ends in turn.
     parts = []
     for answer in reversed([each for each in answers if each.kind != "skip"]):
-        edges = covered[answer.source, answer.region]
+        edges = covered[answer.stream]
         first, last = bisect.bisect_left(edges, answer.start), bisect.bisect_right(edges, answer.end)
         opens, closes = [answer.start] * (first % 2 == 0), [answer.end] * (last % 2 == 0)
         free = opens + edges[first:last] + closes

@@ -1,5 +1,6 @@
 """One review's state. An answer goes to the disk, then to the quick regression, and later to the model."""
 
+import copy
 import dataclasses
 import functools
 import threading
@@ -19,6 +20,8 @@ from tcoh.review.reel import Reel, Stream
 MOST_CLASSES = 500
 _LONGEST_NAME = 200
 
+Part = tuple[Answer, Stream, range]  # With its frames.
+
 
 class OutOfDate(InputError):
     """Another tab has changed what this request is about."""
@@ -30,6 +33,8 @@ class Desk:
     Attributes:
         journal: The answers, as they are on the disk.
         given: The classes that the model has apart from the answers.
+        learned: The numbers of the answers that the model had at the start.
+        outdated: Those of them that it has since lost, as to a later correction.
         model_scores: Those of the last solution, by class.
         revision: Counts every change that a page should show.
         lessons_changed: When the model last fell behind the answers, or None once it has caught up.
@@ -37,22 +42,35 @@ class Desk:
 
     def __init__(self, reel: Reel, pupil: Pupil, path: Path, journal: Journal) -> None:
         self.reel, self.pupil, self.journal, self._path = reel, pupil, journal, path
-        self.streams = {(each.path, each.region): each for each in reel.streams}
+        self.streams = {(each.path, each.region, each.fingerprint): each for each in reel.streams}
         self.lock = threading.RLock()
         self.given: tuple[str, ...] = ()
+        self.learned: set[int] = set()
+        self.outdated: set[int] = set()
         self.model_scores: dict[str, np.ndarray] = {}
         self.revision, self._question = 0, range(0)
         self.lessons_changed: float | None = None
 
     @functools.cached_property
-    def classes(self) -> tuple[str, ...]:
-        named = (each.label for each in self.journal.answers if each.kind == "class")
-        return tuple(dict.fromkeys([*self.given, *named]))
+    def answers(self) -> list[Answer]:
+        """Those that are about this footage."""
+        return [
+            each
+            for each in self.journal.answers
+            if each.stream in self.streams and each.number not in self.outdated
+        ]
 
     @functools.cached_property
-    def parts(self) -> list[tuple[Answer, Stream, range]]:
-        """The answers that are in force on this footage, with their frames."""
-        return self._placed(in_force(self.journal.answers))
+    def classes(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([*self.given, *(each.label for each, *_ in self.parts if each.kind == "class")])
+        )
+
+    @functools.cached_property
+    def parts(self) -> list[Part]:
+        """The answers that are in force. A remnant between two frames of the reel does not count."""
+        whole = set(self.answers)
+        return [part for part in self._placed(in_force(self.answers)) if part[2] or part[0] in whole]
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
@@ -67,7 +85,7 @@ class Desk:
     def settled(self) -> np.ndarray:
         """The frames that are not to be asked about."""
         settled = np.zeros(len(self.reel.times), bool)
-        for *_, rows in self._placed(self.journal.answers):
+        for *_, rows in self._placed(self.answers):
             settled[rows.start : rows.stop] = True
         return settled
 
@@ -86,7 +104,7 @@ class Desk:
         return self.classes[self.scores[rows].mean(axis=0).argmax()] if len(self.classes) > 1 else None
 
     def changed(self) -> None:
-        for name in ("classes", "parts", "labels", "settled", "scores"):
+        for name in ("answers", "classes", "parts", "labels", "settled", "scores"):
             vars(self).pop(name, None)
         self.revision += 1
 
@@ -99,7 +117,15 @@ class Desk:
             raise OutOfDate("That clip has been answered in another tab.")
         name = self.checked_name(label) if kind == "class" else ""
         guess = self.guess(rows) if asked else None
-        answer = Answer(stream.path, stream.region, *self.reel.span_of(stream, rows), kind, name, guess)
+        answer = Answer(
+            stream.path,
+            stream.region,
+            *self.reel.span_of(stream, rows),
+            kind,
+            name,
+            guess,
+            stream.fingerprint,
+        )
         self.record(Journal((*self.journal.answers, answer), self.journal.withdrawn), teaches=kind != "skip")
         return answer
 
@@ -113,21 +139,36 @@ class Desk:
 
     def add_ranges(self, ranges: Iterable[Range]) -> int:
         """Returns how many were new. One bad row leaves the answers as they were."""
-        known = {
-            (each.source, each.region, each.start, each.end, each.label)
-            for each in in_force(self.journal.answers)
-        }
-        streams_of = functools.cache(self._streams_of)
-        rows = [
-            (stream.path, stream.region, each.start, each.end, self.checked_name(each.label))
+        known, streams_of = (
+            {(*each.stream, each.start, each.end, each.label) for each, *_ in self.parts},
+            functools.cache(self._streams_of),
+        )
+        rows = (
+            Answer(
+                stream.path,
+                stream.region,
+                each.start,
+                each.end,
+                "class",
+                self.checked_name(each.label),
+                None,
+                stream.fingerprint,
+            )
             for each in ranges
             for stream in self._checked(each, streams_of(each.source))
-        ]
-        new = [Answer(*row[:4], "class", row[4]) for row in rows if row not in known]
+        )
+        new = [each for each in rows if (*each.stream, each.start, each.end, each.label) not in known]
         if len({*self.classes, *(each.label for each in new)}) > MOST_CLASSES:
             raise InputError(f"A review has {MOST_CLASSES} classes at most.")
         self.record(Journal((*self.journal.answers, *new), self.journal.withdrawn), teaches=bool(new))
         return len(new)
+
+    def supposing(self, journal: Journal) -> "Desk":
+        """A copy with other answers, which are not saved."""
+        other = copy.copy(self)
+        other.journal = journal
+        other.changed()
+        return other
 
     def renamed(self, old: str, new: str | None) -> Journal:
         """The journal with a class renamed, merged into another or, for None, deleted."""
@@ -160,8 +201,8 @@ class Desk:
             raise InputError(f"A review has {MOST_CLASSES} classes at most.")
         return name
 
-    def _placed(self, answers: Iterable[Answer]) -> list[tuple[Answer, Stream, range]]:
-        here = ((each, self.streams.get((each.source, each.region))) for each in answers)
+    def _placed(self, answers: Iterable[Answer]) -> list[Part]:
+        here = ((each, self.streams.get(each.stream)) for each in answers)
         return [
             (each, stream, self.reel.rows_in(stream, each.start, each.end)) for each, stream in here if stream
         ]

@@ -1,6 +1,8 @@
 """The frames that a review shows and learns from: a bounded sample of the footage."""
 
+import bisect
 import dataclasses
+import hashlib
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +23,7 @@ _PREVIEW = 640
 _JPEG_QUALITY = 80
 _INSTANT = 0.01  # Seconds. A range that ends this long after a frame holds that frame, and no other.
 _FRAMES_A_SPAN = 3
+_HEAD_BYTES = 1 << 16
 
 
 class Stream(NamedTuple):
@@ -30,6 +33,7 @@ class Stream(NamedTuple):
         source: Its footage.
         path: That footage's absolute path.
         region: Its name, or empty.
+        fingerprint: A hash of its first bytes, and of the region's box.
         length: In seconds, or in images.
         shape: The width and height of its pictures.
         rows: Its frames among those of the reel.
@@ -38,6 +42,7 @@ class Stream(NamedTuple):
     source: Source
     path: str
     region: str
+    fingerprint: str
     length: float
     shape: tuple[int, int]
     rows: range
@@ -62,10 +67,10 @@ class Reel:
         return next(number for number, each in enumerate(self.streams) if row in each.rows)
 
     def rows_in(self, stream: Stream, start: float, end: float) -> range:
-        first, last = np.searchsorted(
-            self.times[stream.rows.start : stream.rows.stop], [start - 1e-3, end - 1e-3]
+        rows = stream.rows
+        return range(
+            *(bisect.bisect_left(self.times, time - 1e-3, rows.start, rows.stop) for time in (start, end))
         )
-        return stream.rows[first:last]
 
     def span_of(self, stream: Stream, rows: range) -> tuple[float, float]:
         return self.times[rows[0]], round(self.times[rows[-1]] + (_INSTANT if stream.timed else 1), 3)
@@ -100,7 +105,7 @@ def read_reel(
         reel.notices.append(str(error))
 
     for number, ((source, length), count) in enumerate(zip(lengths.items(), counts, strict=True)):
-        found = []
+        found: list[_Kept] = []
         try:
             frames = sampling.sample(
                 source, length, count, size=size, framing=framing._replace(preview=_PREVIEW), on_damage=note
@@ -115,7 +120,9 @@ def read_reel(
             note(error)
         done += count * len(framing.names)
         for region in framing.names if found else ():
-            _add_stream(reel, source, length, [each for each in found if each.region == region])
+            _add_stream(
+                reel, source, length, framing.only(region), [each for each in found if each.region == region]
+            )
     if not reel.streams:
         raise InputError(reel.notices[-1] if reel.notices else "the footage has no frames")
     return reel
@@ -162,10 +169,14 @@ def _jpeg(pixels: np.ndarray) -> bytes:
     return stored.getvalue()
 
 
-def _add_stream(reel: Reel, source: Source, length: float, frames: list[_Kept]) -> None:
+def _add_stream(reel: Reel, source: Source, length: float, framing: Framing, frames: list[_Kept]) -> None:
     rows, first = range(len(reel.times), len(reel.times) + len(frames)), frames[0]
+    with source.paths[0].open("rb") as file:
+        fingerprint = hashlib.sha256(
+            file.read(_HEAD_BYTES) + ascii([str(each) for each in framing.regions]).encode()
+        ).hexdigest()[:16]
     reel.streams.append(
-        Stream(source, str(Path(source.name).resolve()), first.region, length, first.shape, rows)
+        Stream(source, str(Path(source.name).resolve()), first.region, fingerprint, length, first.shape, rows)
     )
     for each in frames:
         reel.times.append(each.time)

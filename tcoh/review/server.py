@@ -14,7 +14,6 @@ from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, NotFound, 
 from tcoh.data.footage.ranges import MOST_BYTES, Range, parse_ranges, ranges_text
 from tcoh.errors import InputError
 from tcoh.review import views
-from tcoh.review.answers import in_force
 from tcoh.review.desk import Desk, OutOfDate
 from tcoh.review.session import Session
 
@@ -112,7 +111,7 @@ def make_app(session: Session) -> flask.Flask:
     @app.get("/labels.csv")
     def export_labels() -> flask.Response:
         with locked() as desk:
-            answers = [each for each in in_force(desk.journal.answers) if each.kind == "class"]
+            answers = [each for each, *_ in desk.parts if each.kind == "class"]
         ranges = sorted(Range(each.source, each.start, each.end, each.label, each.region) for each in answers)
         # The byte-order mark tells Excel that this is UTF-8.
         content = ranges_text(ranges, regions=bool(session.framing.regions)).encode(

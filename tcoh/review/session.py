@@ -1,5 +1,6 @@
 """The slow side of a review: it reads the footage, and then solves and saves the model as answers come."""
 
+import copy
 import dataclasses
 import functools
 import secrets
@@ -10,20 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcoh.classifier.answering import Lesson, Pupil, Start, relabelled, start_of
+from tcoh.classifier.answering import Lesson, Pupil, Start, relabelled, start_of, without
 from tcoh.classifier.api import now
-from tcoh.classifier.model import UNDO_STEPS, MemoryKnowledge, PlaceKnowledge, Step, VideoModel
+from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel, WordKnowledge
 from tcoh.classifier.model_output import ModelOutput
+from tcoh.classifier.place_tuning import handed_over, learn, room_for
 from tcoh.classifier.tuning import make_tuner
 from tcoh.data.footage import Framing, Source
 from tcoh.errors import InputError, some_of
 from tcoh.features.encoder import Encoder, Keys
 from tcoh.methods.sst_m import MemorySettings
-from tcoh.review.answers import Answer, journal_path, read_journal
-from tcoh.review.desk import Desk
-from tcoh.review.reel import Stream, keys_in_span, read_reel
+from tcoh.review.answers import Journal, in_force, journal_path, read_journal
+from tcoh.review.desk import Desk, Part
+from tcoh.review.reel import Reel, Stream, keys_in_span, read_reel
 
 DESCRIPTION = "review"  # How its step begins in a model's history.
+_MOST_SPANS = 500  # Ranges between the reel's frames that are decoded for one solution.
 _PAUSE_SECONDS = 1.5  # After an answer, for the next one, before solving.
 
 
@@ -73,7 +76,7 @@ class Session:
         self.work, self.failure, self.saved, self.saves = Work("Reading the footage"), "", False, 0
         self.run = secrets.token_hex(4)
         self._solving = threading.Lock()
-        self._span_keys = functools.lru_cache(2000)(self._read_span)
+        self._span_keys = functools.lru_cache(4 * _MOST_SPANS)(self._read_span)
 
     def open(self, check: Callable[[], object]) -> None:
         """Reads the footage. `check` is called often, and may raise to stop it."""
@@ -82,35 +85,23 @@ class Session:
             check()
             self.work = Work("Reading the footage", done, total)
 
-        model = self.opened
-        tuner = make_tuner(model, None) if model and model.teacher else None
+        tuner = make_tuner(self.opened, None) if self.opened and self.opened.teacher else None
         reel = read_reel(
             self._sources, self.encoder, self._size, self.framing, on_progress, tuner.feed if tuner else len
         )
         if tuner:
             self.work = Work("SigLIP is looking at the footage")
             tuner.flush()
-            model = tuner.model
         self.work = Work("Choosing a question")
-        streams = [np.stack(reel.keys[each.rows.start : each.rows.stop]) for each in reel.streams]
-        desk = Desk(
-            reel,
-            Pupil(self.encoder, streams, np.array(reel.bare)),
-            journal_path(self.out.path),
-            self._journal,
-        )
-        knowledge = model.knowledge if model and isinstance(model.knowledge, PlaceKnowledge) else None
-        if model and not knowledge:
-            raise InputError("the footage shows nothing that the words could be tried on")
-        here = [each.number for each in self._journal.answers if (each.source, each.region) in desk.streams]
-        self._start = start_of(knowledge, self.encoder, [*here, *self._journal.withdrawn])
-        desk.given, desk.model_scores = self._start.classes, desk.pupil.scores(knowledge) if knowledge else {}
-        held = set(knowledge.archive.digests.tolist()) if knowledge else set()
-        wanted = {answer.number for answer, *_ in desk.parts if answer.kind == "class"}
-        if wanted - held or held.intersection(self._journal.withdrawn):
+        model = tuner.model if tuner else self.opened
+        knowledge = self._classifying(model) if model else None
+        self._start = start_of(knowledge, self.encoder)
+        desk = self._desk_for(reel, knowledge)
+        untaught = any(each.kind != "skip" and each.number not in desk.learned for each in desk.answers)
+        changed = model is not self.opened or (model and model.framing != self.framing)
+        if untaught or changed or desk.learned.intersection(desk.journal.withdrawn):
             desk.lessons_changed = 0
-        self.saved = bool(knowledge) and desk.lessons_changed is None
-        _ = desk.question
+        self.saved, _ = bool(knowledge), desk.question
         self.desk, self.work = desk, Work()
 
     def catch_up(self, *, at_once: bool = False) -> None:
@@ -119,31 +110,91 @@ class Session:
             return
         with self._solving:
             with desk.lock:
-                changed, parts = desk.lessons_changed, desk.parts
+                changed, then = desk.lessons_changed, copy.copy(desk)
             if changed is None or not (at_once or time.monotonic() > changed + _PAUSE_SECONDS):
                 return
             try:
-                self._publish(desk, self._solved(desk, self._start, parts))
+                self._publish(desk, self._start, self._solved(then, self._start))
             except InputError as error:
-                self.failure, self.saved = f"The model was not saved: {error}", False
+                self.failure, self.saved = f"The model was not saved. {error}", False
             with desk.lock:
                 desk.lessons_changed = None if desk.lessons_changed == changed else desk.lessons_changed
 
     def relabel(self, old: str, new: str | None) -> None:
-        """Renames, merges or deletes a class, in the answers and in the model together."""
+        """Renames, merges or deletes a class in the model and, if that succeeds, in the answers."""
         desk = self.desk
         assert desk
         with self._solving, desk.lock:
             new = None if new is None else desk.checked_name(new)
             journal, start = desk.renamed(old, new), relabelled(self._start, {old: new})
-            if self.out.path.exists() and len({*desk.classes, new} - {old, None}) < 2:
-                raise InputError("A model needs two classes. Make another one first.")
-            desk.given, self._start = start.classes, start
+            knowledge = self._solved(desk.supposing(journal), start)
+            self._publish(desk, start, knowledge)
             desk.record(journal, teaches=False)
-            self._publish(desk, self._solved(desk, start, desk.parts))
-            desk.lessons_changed = None
+            self._start, desk.lessons_changed = start, None
 
-    def keys_of(self, desk: Desk, answer: Answer, stream: Stream, rows: range) -> Keys:
+    def _classifying(self, model: VideoModel) -> PlaceKnowledge:
+        """The page needs the backbone's view, even of words whose teacher has not handed over."""
+        knowledge = model.knowledge
+        if isinstance(knowledge, PlaceKnowledge):
+            return knowledge
+        if not isinstance(knowledge, WordKnowledge) or not knowledge.archive.hints.any():
+            raise InputError("the footage shows nothing that the words could be tried on")
+        capacity = room_for(model.settings, len(knowledge.classes))
+        learned, _ = learn(self.encoder, knowledge.classes, knowledge.archive, capacity, np.zeros(0))
+        return learned._replace(teacher=knowledge.teacher)
+
+    def _desk_for(self, reel: Reel, knowledge: PlaceKnowledge | None) -> Desk:
+        """Where the model and the file differ on an answer's class, as after `undo`, the model holds."""
+        archive, classes = self._start.archive, self._start.classes
+        held = {
+            int(number): classes[k]
+            for number, k in zip(archive.digests, archive.labels, strict=True)
+            if k >= 0
+        }
+        answers = tuple(
+            dataclasses.replace(each, label=held.get(each.number, each.label))
+            for each in self._journal.answers
+        )
+        streams = [np.stack(reel.keys[each.rows.start : each.rows.stop]) for each in reel.streams]
+        pupil = Pupil(self.encoder, streams, np.array(reel.bare))
+        desk = Desk(reel, pupil, journal_path(self.out.path), Journal(answers, self._journal.withdrawn))
+        if knowledge and self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
+            desk.learned, desk.model_scores = set(self.opened.knowledge.answers), pupil.scores(knowledge)
+        desk.outdated = {each.number for each in answers if each.kind == "class"} & desk.learned - held.keys()
+        desk.given = without(self._start, desk.journal.withdrawn).classes
+        elsewhere = [each for each in answers if each.kind == "class" and each.stream not in desk.streams]
+        if names := list(dict.fromkeys(each.source for each in elsewhere if each.number not in desk.learned)):
+            reel.notices.append(
+                f"The model lacks your answers on {some_of(names)}. Name that footage too, as it was."
+            )
+        return desk
+
+    def _solved(self, desk: Desk, start: Start) -> PlaceKnowledge | None:
+        """What the model had learned stays as it is, unless it has been taken back or overruled."""
+        old = [each for each in desk.answers if each.number in desk.learned]
+        moved = {each for each in in_force(desk.answers) if each.number in desk.learned}.symmetric_difference(
+            in_force(old)
+        )
+        again = {each.number for each in moved}
+        kept = desk.learned - again
+        parts = [part for part in desk.parts if part[0].kind == "none" or part[0].number not in kept]
+        spans = [part for part in parts if not part[2]]
+        parts = [part for part in parts if part[2]] + spans[:: len(spans) // _MOST_SPANS + 1]
+        try:
+            lessons = []
+            for done, part in enumerate(parts):
+                self.work = Work("Learning", done, len(parts))
+                lessons.append(Lesson(part[0].number, part[0].label or None, self._keys_of(desk, part)))
+            self.work = Work("Learning")
+            start = without(start, again.union(desk.journal.withdrawn))
+            knowledge = desk.pupil.solved(start, self._settings, [each for each in lessons if len(each.keys)])
+        finally:
+            self.work = Work()
+        numbers = desk.learned.union(each.number for each in desk.answers).difference(desk.journal.withdrawn)
+        return knowledge and knowledge._replace(answers=tuple(sorted(numbers)))
+
+    def _keys_of(self, desk: Desk, part: Part) -> Keys:
+        answer, stream, rows = part
         if rows:
             return desk.pupil.footage.keys[rows.start : rows.stop]
         return self._span_keys(stream, answer.start, answer.end)
@@ -151,37 +202,24 @@ class Session:
     def _read_span(self, stream: Stream, start: float, end: float) -> Keys:
         return keys_in_span(stream, start, end, self.encoder, self._size, self.framing).astype(np.float16)
 
-    def _solved(
-        self, desk: Desk, start: Start, parts: list[tuple[Answer, Stream, range]]
-    ) -> PlaceKnowledge | None:
-        try:
-            lessons = []
-            for done, (answer, stream, rows) in enumerate(parts):
-                self.work = Work("Learning", done, len(parts))
-                lessons.append(
-                    Lesson(answer.number, answer.label or None, self.keys_of(desk, answer, stream, rows))
-                )
-            self.work = Work("Learning")
-            return desk.pupil.solved(start, self._settings, [each for each in lessons if len(each.keys)])
-        finally:
-            self.work = Work()
-
-    def _publish(self, desk: Desk, knowledge: PlaceKnowledge | None) -> None:
+    def _publish(self, desk: Desk, start: Start, knowledge: PlaceKnowledge | None) -> None:
         """The whole review is one step of the model's history."""
         if knowledge:
             model = VideoModel(self.encoder, self._settings, knowledge)
-            if self.opened:
-                step = Step(
-                    self.opened.knowledge,
+            if before := self.opened:
+                model = dataclasses.replace(model, knowledge=handed_over(knowledge, before.knowledge))
+                model = before.after(
+                    model,
                     self._began,
                     f"{DESCRIPTION} {some_of([each.name for each in self._sources])}",
-                )
-                model = dataclasses.replace(
-                    self.opened, knowledge=knowledge, history=(step, *self.opened.history)[:UNDO_STEPS]
+                    knowledge.answers,
                 )
             self.out.save(dataclasses.replace(model, framing=self.framing))
             self.saves += 1
+        elif self.opened or self.saves:
+            raise InputError("A model needs two classes, so its file stays as it was. Make another class.")
         scores = desk.pupil.scores(knowledge) if knowledge else {}
         with desk.lock:
+            desk.given = without(start, desk.journal.withdrawn).classes
             desk.model_scores, self.failure, self.saved = scores, "", bool(knowledge)
             desk.changed()

@@ -54,14 +54,12 @@ def footage(session: Session, desk: Desk) -> Json:
 
 
 def questions(desk: Desk) -> Json:
-    rows, counts = desk.question, collections.Counter(each.label for each in desk.journal.answers)
-    last = next(
-        (each for each in reversed(desk.journal.answers) if (each.source, each.region) in desk.streams), None
-    )
+    rows, counts = desk.question, collections.Counter(each.label for each in desk.answers)
+    last = desk.answers[-1] if desk.answers else None
     return {
         "classes": [{"name": name, "answers": counts[name]} for name in desk.classes],
         "question": {"first": rows[0], "last": rows[-1], "guess": desk.guess(rows)} if rows else None,
-        "answers": sum(each.kind != "skip" for each in desk.journal.answers),
+        "answers": sum(each.kind != "skip" for each in desk.answers),
         "last": last and {"number": last.number, "kind": last.kind, "label": last.label},
     }
 
@@ -138,7 +136,7 @@ def _last_tuning(session: Session, desk: Desk, model: VideoModel) -> Json | None
     changes = [
         {"from": a, "to": b, "share": count / len(old)} for (a, b), count in moves.most_common() if a != b
     ]
-    learned = set(after.archive.digests.tolist())
+    learned = set(after.answers)
     fresh: list[tuple[Answer, range]] = [
         (answer, rows)
         for answer, _, rows in desk.parts

@@ -1,6 +1,7 @@
 """Whole frames, regions, ranges, comparing, and the same from Python."""
 
 import csv
+import functools
 import io
 import json
 import subprocess
@@ -261,6 +262,22 @@ def test_bad_input_raises_input_error_and_changes_nothing(model, call):
     with pytest.raises(library.InputError):
         call(model)
     assert model.state is state
+
+
+def test_the_manuals_example_runs(clips, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(library, "fit", functools.partial(library.fit, backbone="histograms"))
+    for name, frames in {
+        "labelled/car/1": clips["car"],
+        "labelled/plane/1": clips["plane"],
+        "unlabelled/day1": clips["car"],
+    }.items():
+        (path := Path(f"runs/toys/{name}.mp4")).parent.mkdir(parents=True)
+        write_video(path, frames, 10)
+    page, names = (SAMPLES.parents[1] / "docs/videos.md").read_text("utf-8"), {}
+    exec(page.partition("```python")[2].partition("```")[0], names)
+    assert capsys.readouterr().out.split()[0] in clips
+    assert names["model"].predict(names["image"]).label == "dark"
 
 
 def test_loading_and_predicting_print_nothing_and_leave_jaxs_settings_alone():

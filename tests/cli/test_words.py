@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import re
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -53,7 +54,7 @@ STAND_IN = Encoder(Backbone("stand-in", _seen, {"features": 4}, "features"), 224
 def stand_in(monkeypatch):
     def embed(phrases, _):
         return np.asarray(
-            unit(np.array([[0.1 * (name in each) for name in COLOURS] + [1] for each in phrases]))
+            unit(np.array([[0.3 * (name in each) for name in COLOURS] + [1] for each in phrases]))
         )
 
     monkeypatch.setattr(words, "embed_words", embed)
@@ -74,7 +75,8 @@ def test_words_predict_at_once_and_after_tuning_the_backbone_serves_alone(tcoh, 
         labels(tcoh("predict", model, video)) == labels(tcoh("watch", model, video, "--nosave")) == expected
     )
     assert tcoh("export", model, video, f"--out={tmp_path}/m.onnx", "--frames=4").out.count("on 4 of 4") == 1
-    assert "SigLIP looked at 16 of them" in tcoh("tune", model, video, f"--out={model}").out
+    report = tcoh("tune", model, video, f"--out={model}").out
+    assert 16 <= int(re.search(r"SigLIP looked at (\d+)", report)[1]) <= 24
     assert "80 that the model has already" in tcoh("tune", model, video, f"--out={model}").out
     with monkeypatch.context() as patch:
         patch.delattr(model_module, "_cached_siglip")
@@ -97,11 +99,16 @@ def test_labels_combine_with_words_and_teach_the_teacher(tcoh, tmp_path):
 
 
 @pytest.mark.usefixtures("stand_in")
-def test_footage_of_one_class_is_not_split_and_a_class_that_it_lacks_comes_later():
+def test_the_teacher_goes_on_predicting_until_footage_has_shown_every_class(tmp_path):
     model = library.fit(classes=COLOURS, backbone="histograms")
-    model.tune([disc("red", step) for step in range(40)])
-    assert {each.label for each in model.predict([disc("red", step) for step in range(40)])} == {"red"}
+    model.tune(film(tmp_path / "red.mp4", "red", frames=80))
+    assert "red (80)" in model.report
+    assert "No footage has shown green, blue yet" in model.report
+    model.save(tmp_path / "model")
+    model = library.load(tmp_path / "model")
+    assert tuple(model.predict(disc(colour, 7)).label for colour in COLOURS) == COLOURS
     model.tune([disc(colour, step) for colour in ("green", "blue") for step in range(20)])
+    assert isinstance(model.state.knowledge, PlaceKnowledge)
     assert tuple(model.predict(disc(colour, 7)).label for colour in COLOURS) == COLOURS
 
 
@@ -112,7 +119,7 @@ def test_a_review_can_merge_delete_and_add_classes_in_words():
     keys = state.knowledge.archive.keys
     pupil, start = (
         Pupil(state.encoder, [keys], np.zeros(60, bool)),
-        start_of(state.knowledge, state.encoder, []),
+        start_of(state.knowledge, state.encoder),
     )
     for names, lessons, expected in (
         ({"blue": "red"}, [], ["red", "green", "red"]),

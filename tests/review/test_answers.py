@@ -1,6 +1,7 @@
 import dataclasses
 import errno
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def test_a_later_answer_overrules_just_the_part_that_it_covers(seed):
         Answer(
             "v",
             "",
-            *sorted(rng.choice(13, 2, replace=False)),
+            *sorted(rng.choice(13, 2, replace=False).tolist()),
             rng.choice(["class", "skip"], p=[0.8, 0.2]),
             str(n),
         )
@@ -47,8 +48,8 @@ def test_a_later_answer_overrules_just_the_part_that_it_covers(seed):
 def test_answers_of_format_1_open_whole_and_a_damaged_or_newer_file_is_refused(tmp_path):
     journal = read_journal(SAMPLES / "answers_1.json")
     assert [dataclasses.astuple(each) for each in journal.answers] == [
-        ("/videos/door.mp4", "door", 1.5, 2.71, "class", "open", "shut", 11),
-        ("/videos/door.mp4", "", 60, np.inf, "none", "", None, 12),
+        ("/videos/door.mp4", "door", 1.5, 2.71, "class", "open", "shut", "5f1c", 11),
+        ("/videos/door.mp4", "", 60, np.inf, "none", "", None, "a0b3", 12),
     ]
     write_journal(path := tmp_path / "answers.json", journal)
     assert (read_journal(path), journal.withdrawn) == (journal, (7,))
@@ -95,6 +96,64 @@ def test_answers_outlast_the_process_and_one_taken_back_later_leaves_the_model(r
         ["one", "two"],
     )
     assert review().get("status")["saved"]
+
+
+def test_opening_a_review_keeps_a_later_correction_and_takes_no_step(review, footage, tmp_path):
+    client, path = review(), tmp_path / "model.tcoh"
+    for first, label in ((0, "one"), (15, "two"), (30, "two")):
+        client.label(first, first + 14, label)
+    client.saved()
+    (tmp_path / "later.csv").write_text(f"source,start,end,label\n{footage.video},3,4.5,three")
+    tcoh.load(path).tune(labelled=tmp_path / "later.csv").save(path)
+    stored = path.read_bytes()
+    (client := review()).saved()
+    assert (path.read_bytes() == stored, client.get("timeline")["labels"][35]) == (True, 2)
+    client.label(60, 70, "one")
+    assert predicted(client.saved(), footage)[35] == "three"
+
+
+def test_two_corrections_side_by_side_leave_nothing_of_the_answer_under_them(review):
+    client = review()
+    client.label(0, 14, "one")
+    client.label(15, 28, "slip")
+    client.saved()
+    client = review()
+    client.label(15, 20, "two")
+    client.label(21, 28, "two")
+    assert (client.saved().knowledge.classes, "slip" in client.http.get("/labels.csv").text) == (
+        ("one", "two"),
+        False,
+    )
+
+
+def test_answers_are_not_applied_to_other_footage_under_the_same_name(review, footage, tmp_path):
+    video = shutil.copy(footage.video, tmp_path / "today.mp4")
+    client = review(video)
+    client.label(0, 9, "one")
+    client.label(15, 24, "two")
+    client.saved()
+    shutil.copy(footage.labelled / footage.classes[2] / "clip.mp4", video)
+    client = review(video)
+    assert client.get("state")["answers"] == 0
+    client.label(0, 9, "three")
+    assert predicted(client.saved(), footage)[[5, 20, 35]].tolist() == ["one", "two", "three"]
+
+
+def test_the_page_says_what_the_model_lacks(review, footage):
+    review(footage.labelled).label(0, 5, "one")
+    client = review()
+    assert (names(client), "lacks your answers on" in client.get("footage")["notices"][0]) == ([], True)
+    client.label(0, 9, "one")
+    number = client.label(15, 24, "two")["last"]["number"]
+    client.saved()
+    client.post("take-back", number=number)
+    client.saved()
+    assert "needs two classes" in client.get("status")["failure"]
+
+
+def test_new_regions_are_stored_with_no_answer(review, footage, tmp_path):
+    tcoh.fit(footage.labelled, backbone="histograms").save(tmp_path / "model.tcoh")
+    assert review(regions=["all:0,0,96,96"]).saved().framing.names == ("all",)
 
 
 def test_a_second_tab_cannot_answer_or_take_back_twice(review):

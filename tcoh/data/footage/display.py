@@ -67,7 +67,7 @@ class Display:
     def _picture(self, frame: av.VideoFrame) -> Image.Image:
         form = "rgba" if self._has_alpha else "rgb24"
         shown = self._to_picture.reformat(frame, *self._shown, form, interpolation=AREA_AVERAGE, threads=1)
-        pixels = shown.to_ndarray()
+        pixels = np.asarray(shown.to_ndarray(), np.uint8)
         if self._has_alpha:
             pixels = np.asarray(flatten_alpha(Image.fromarray(pixels)))
         return Image.fromarray(_upright(to_standard_range(pixels, frame.color_trc), self._matrix))

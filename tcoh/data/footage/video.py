@@ -175,6 +175,8 @@ def _decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
     tags = {key.lower(): value for key, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[decoder.name], "r"))
+    if decoder.is_open:  # It has read the first frame before a seek.
+        return decoder
     decoder.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
     decoder.thread_type = "AUTO"
     decoder.thread_count = 0 if threaded else 1  # 0 lets FFmpeg choose.

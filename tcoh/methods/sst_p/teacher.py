@@ -23,6 +23,7 @@ _SPREAD = 10.0  # How far the examples may move a class's weights, as a standard
 _EXAMPLES_WEIGHT = 4.0  # A class's examples are so alike that they count as this many.
 _STEPS = 300
 _CENTRINGS = 4
+_CLEAR_LEAD, _NEARLY_ALL = 3.0, 0.9
 
 
 class Teacher(NamedTuple):
@@ -79,11 +80,18 @@ def hints_of(archive: Archive, views: Views) -> Beliefs:
     members = [np.flatnonzero(places == place) for place in np.unique(places)]
     logits, seen = archive.hints.copy(), ~np.isnan(archive.hints[:, 0])
     for rows, varied in zip(members, varied_enough(np.array(list(map(variety_of, members)))), strict=True):
-        if varied:
+        if varied and not _is_unanimous(logits[rows[seen[rows]]]):
             logits[rows] -= bias(logits[rows[seen[rows]]])
     evidence = np.ones_like(logits)
     evidence[seen] = sharpened(logits[seen])
     return along_time(evidence / evidence.sum(axis=1, keepdims=True), archive.cuts)
+
+
+def _is_unanimous(logits: Beliefs) -> bool:
+    """Whether nearly all frames clearly show one class, which a bias would hardly explain."""
+    second, best = np.partition(logits, -2, axis=1)[:, -2:].T
+    clear = logits.argmax(axis=1)[best - second > _CLEAR_LEAD]
+    return bool(np.bincount(clear, minlength=1).max() >= _NEARLY_ALL * len(logits))
 
 
 def bias(logits: Beliefs) -> Float[np.ndarray, " classes"]:

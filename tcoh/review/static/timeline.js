@@ -26,7 +26,8 @@ export function timelineView(startRow) {
   }
 
   function makeTrack(stream) {
-    const [canvas, range, head] = [el("canvas", { width: WIDTH, height: HEIGHT }), el("i.range"), el("i.head")];
+    const width = Math.min(WIDTH, 8 * (stream.last - stream.first + 1));
+    const [canvas, range, head] = [el("canvas", { width, height: HEIGHT }), el("i.range"), el("i.head")];
     const limits = { "aria-valuemin": stream.first, "aria-valuemax": stream.last, "aria-valuenow": stream.first };
     const strip = el("div.strip", { tabIndex: 0, role: "slider", "aria-label": nameOf(stream), ...limits }, canvas, range, head);
     const rowUnder = (event) => {
@@ -51,10 +52,10 @@ export function timelineView(startRow) {
 
   function paint({ stream, canvas }) {
     const context = canvas.getContext("2d");
-    context.clearRect(0, 0, WIDTH, HEIGHT);
+    context.clearRect(0, 0, canvas.width, HEIGHT);
     for (let at = stream.first; at <= stream.last; at += 1) {
-      const left = Math.round(WIDTH * edge(stream, at));
-      const width = Math.max(Math.round(WIDTH * edge(stream, at + 1)) - left, 1);
+      const left = Math.round(canvas.width * edge(stream, at));
+      const width = Math.max(Math.round(canvas.width * edge(stream, at + 1)) - left, 1);
       const doubt = data.doubts[at] * (HEIGHT - RUNS_HEIGHT - MARK_HEIGHT - 2);
       context.fillStyle = colour(data.labels[at]);
       context.fillRect(left, MARK_HEIGHT, width, RUNS_HEIGHT);

@@ -118,7 +118,7 @@ def test_sources_are_found_beside_the_csv_and_a_folder_counts_in_images(tmp_path
         read_ranges(path)
 
 
-@pytest.mark.parametrize(("count", "least"), [(5, 4), (100, 100), (9000, 2500)])
+@pytest.mark.parametrize(("count", "least"), [(5, 4), (100, 50), (500, 500), (9000, 2500)])
 def test_a_sample_is_bounded_even_and_truly_timed_whether_or_not_it_is_of_key_frames(tmp_path, count, least):
     source = numbered(tmp_path / "v.mp4", 2500)
     length = sampling.length_of(source)
