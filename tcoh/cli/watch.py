@@ -123,6 +123,7 @@ def _watch(
     broker: Broker | None,
     stopper: Stopper,
 ) -> None:
+    from tcoh.classifier.api import now
     from tcoh.classifier.background import BackgroundTuner
     from tcoh.classifier.following import follow
     from tcoh.classifier.reports import method_report, tally_report
