@@ -51,14 +51,15 @@ def read_ranges(path: Path) -> dict[str, list[Source]]:
 
 
 def parse_ranges(content: bytes, name: str) -> list[Range]:
-    """Cells are parted by whichever of a comma, a semicolon and a tab parts the header."""
+    """The header, which may follow a title, shows whether commas, semicolons or tabs part the cells."""
     if len(content) > MOST_BYTES:
         raise InputError(f"{name} is too large for a CSV of ranges. The limit is {MOST_BYTES / 1e6:g} MB.")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f'{name} is not in UTF-8. Save it as "CSV UTF-8".') from error
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    heading = next((line for line in text.lower().splitlines() if all(name in line for name in COLUMNS)), "")
+    delimiter = max(",;\t", key=heading.count)
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -67,7 +68,7 @@ def parse_ranges(content: bytes, name: str) -> list[Range]:
         for row in reader:
             cells, cited = [cell.strip() for cell in row], f"{name}, line {line}"
             line = reader.line_num + 1
-            if not any(cells) or cells[0] == "sep=":
+            if not any(cells):
                 continue
             if header is None:
                 header = _header(cells, cited)
@@ -80,9 +81,7 @@ def parse_ranges(content: bytes, name: str) -> list[Range]:
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}") from error
     if not ranges:
-        raise InputError(
-            f"{name} has no ranges. Expected the header {','.join(COLUMNS)}, and a row for each."
-        )
+        raise InputError(f"{name} has no ranges. Expected the header {','.join(COLUMNS)}, and rows under it.")
     _check_overlaps(ranges)
     return list({each[:5]: each for each in ranges}.values())
 
@@ -96,8 +95,10 @@ def ranges_text(ranges: Iterable[Range], *, regions: bool) -> str:
     return "".join(csv_line(row[: len(COLUMNS) + regions]) for row in rows)
 
 
-def _header(cells: list[str], cited: str) -> list[str]:
+def _header(cells: list[str], cited: str) -> list[str] | None:
     header = [cell.lower() for cell in cells]
+    if sum(name in header for name in COLUMNS) < 2:
+        return None
     if wrong := [name for name in COLUMNS if header.count(name) != 1]:
         raise InputError(f"{cited}: expected the header {','.join(COLUMNS)}, with {wrong[0]} in it once.")
     return header

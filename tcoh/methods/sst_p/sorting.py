@@ -105,6 +105,10 @@ def sort_frames(
     corrections = (labels >= 0) & (order > unlabelled[0])
     if corrections.any():
         earlier = order < order[corrections][-1]
+        if (
+            unlabelled[0] == 0
+        ):  # With answers alone, holding back a moving scene has no good start to protect.
+            trusted = trusted | (earlier & ~still & (labels < 0))
         corrected = varied_and_new(grow(np.where(corrections, -1, labels), reach)) & earlier
     grown = grow(labels, np.where(corrected, 0, reach))
     if corrected.any():

@@ -26,6 +26,7 @@ def parsed(text):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", ").replace("é", "e\u0301"),
         "\n" + CLEAN.rstrip() + "\n,,,\n\n" + CLEAN.splitlines()[1],
+        "The door; week 1\n\n" + CLEAN,
         "sep=;\nSource;Start;End;Label\na b.mp4;1,5;65;café\na b.mp4;1:00:00;;open\n",
         'label,note,source,end,start,\n"café","x, y",a b.mp4,0:01:05,00:01.5,\nopen,,a b.mp4,,1:00:00 AM,\n',
         "source,start,end,label\na b.mp4,00:00:01.500,12:01:05 AM,café\na b.mp4,3600.,,open\n",
@@ -61,10 +62,11 @@ def test_a_bad_row_is_named_by_its_line(row, message):
         (CLEAN.encode("cp1252"), "not in UTF-8"),
         (CLEAN.encode("utf-16"), "not in UTF-8"),
         (b"", "has no ranges"),
-        (b"a.mp4,1,2,x", "line 1: expected the header"),
+        (b"a.mp4,1,2,x", "Expected the header"),
+        (b"source,start,end\na.mp4,1,2", "line 1: .* with label in it"),
         (b" " * 10_000_001, "too large"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_file_says_why(content, message):
     with pytest.raises(InputError, match=message):
