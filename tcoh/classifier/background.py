@@ -1,7 +1,10 @@
 """Learns and saves on a thread of its own, so that predictions need not wait."""
 
 import collections
+import ctypes
 import functools
+import gc
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -104,6 +107,7 @@ class BackgroundTuner:
         if (model := self._tuner.model) is not self.model:
             self._prepare(model)
             self.model = model
+            _release_memory()
         if time.monotonic() >= self._saved_at + _SAVE_SECONDS and self._tuner.result() is not self._saved:
             self._save_result()
 
@@ -111,3 +115,10 @@ class BackgroundTuner:
         self._saved, self._saved_at = self._tuner.result(), time.monotonic()
         if self._save:
             self._save(self._saved)
+
+
+def _release_memory() -> None:
+    """JAX holds a solution's last arrays until a collection, and glibc keeps what is freed."""
+    gc.collect(0)
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
