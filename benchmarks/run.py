@@ -2,9 +2,11 @@
 
     uv run --group bench python benchmarks/run.py --out=FILE [--data_dir=DIR] [--cases=hsr,lenet7]
 
-FILE gets `case,peer,ratio`, and the table of times, compile times and peak memory is printed.
+FILE gets `case,peer,ratio`, and the table of times, compile times and peak host memory is printed.
+PyTorch uses the GPU if JAX does.
 """
 
+import os
 import pickle
 import tempfile
 from collections.abc import Sequence
@@ -54,7 +56,7 @@ def contests(case: str) -> dict[str, Makers]:
 
 
 def compete(name: str, makers: Makers, inputs: Path) -> float:
-    """Prints a row for each side, and returns the ratio to the fastest peer."""
+    """Prints a row for each side, and returns the ratio to the fastest peer, or NaN if the sides disagree."""
 
     def start(side: str) -> Side:
         return Side(makers[side][0], inputs, **makers[side][1])
@@ -81,14 +83,15 @@ def compete(name: str, makers: Makers, inputs: Path) -> float:
         if name == "htm_forward":
             ratios[-1] *= ours / numbers
         elif not (difference := np.linalg.norm(numbers - ours) / np.linalg.norm(ours)) < _TOLERANCE:
-            raise SystemExit(f"{name}: the numbers of {side} differ from tcoh's by {difference:.1%}")
+            ratios[-1] = np.nan
         seconds = f"{median:.3g} ({min(times[side]):.3g} to {max(times[side]):.3g})"
         cells = (name, side, seconds, f"{sides[side].first:.1f}", f"{peak:.0f}", f"{difference:.0e}")
         print("|", " | ".join(cells), "|", flush=True)
-    return min(ratios[1:])
+    return np.min(ratios[1:])
 
 
 def main(_: Sequence[str]) -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     from speed.inputs import prepare
 
     with Path(_OUT.value).open("w", buffering=1) as out, tempfile.TemporaryDirectory() as folder:
@@ -98,9 +101,15 @@ def main(_: Sequence[str]) -> None:
         print("| case | side | seconds: median (range) | first call | peak MB | difference |")
         print("|---" * 6 + "|")
         print("case,peer,ratio", file=out)
+        wrong = []
         for case in _CASES.value:
-            ratio = min(compete(name, makers, inputs) for name, makers in contests(case).items())
-            print(f"{case},{_PEERS[case]},{ratio:.2f}", file=out)
+            ratio = np.min([compete(name, makers, inputs) for name, makers in contests(case).items()])
+            if np.isnan(ratio):
+                wrong.append(case)
+            else:
+                print(f"{case},{_PEERS[case]},{ratio:.2f}", file=out)
+    if wrong:
+        raise SystemExit(f"The sides' numbers differ by {_TOLERANCE:.0%} or more in: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

@@ -41,4 +41,9 @@ def prepare(data_dir: Path | None) -> dict[str, Any]:
         "pixel_labels": np.arange(50) % 10,
     }
     settings = {name: getattr(htm, name) for name in fields}
-    return {**jax.tree.map(np.array, arrays), "htm_settings": settings, "description": data.description}
+    return {
+        **jax.tree.map(np.array, arrays),
+        "htm_settings": settings,
+        "backend": jax.default_backend(),
+        "description": f"{data.description}, on {jax.devices()[0].device_kind}",
+    }

@@ -21,7 +21,6 @@ from tcoh.scale import devices
 from tcoh.seam import Learner
 
 Inputs = dict[str, Any]
-_MATRIX_SIDE = 2048
 
 
 def hsr(inputs: Inputs) -> Job:
@@ -85,14 +84,12 @@ def runs(inputs: Inputs, *, model: str, together: bool) -> Job:
 
 
 def madnn(inputs: Inputs) -> Job:
-    """One step of the full-width network on 100 colour images, in float32."""
+    """One step of the full-width network on 100 colour images. An accelerator convolves in bfloat16."""
     method = losses.all_methods(losses.MemoryLossSettings(), losses.ConsistencySettings())["ma_dnn"]
     key, images, start = jax.random.key(0), jnp.asarray(inputs["pixels"]), inputs["convnet"]
 
-    def stepper(dropout: float, augmentation: Augmentation) -> Callable[[], Any]:
-        trainer = Trainer(
-            tcoh.ConvNet13(10, dropout=dropout), method, augmentation, TrainingSettings(), 10**6
-        )
+    def stepper(model: tcoh.ConvNet13, augmentation: Augmentation) -> Callable[[], Any]:
+        trainer = Trainer(model, method, augmentation, TrainingSettings(), 10**6)
         state = jax.jit(trainer.init)(key, images)._replace(variables=start)
         state, step = devices.replicate(state), data_parallel(trainer)
 
@@ -104,10 +101,13 @@ def madnn(inputs: Inputs) -> Job:
         return advance
 
     def numbers(_: Any) -> np.ndarray:  # The two libraries draw other random numbers, so this draws none.
-        moved = stepper(0, Augmentation(shift=0, flip=False, colour=0))().variables["params"]
+        with jax.default_matmul_precision("highest"):
+            step = stepper(tcoh.ConvNet13(10, dropout=0), Augmentation(shift=0, flip=False, colour=0))
+            moved = step().variables["params"]
         return np.asarray(moved["_Layer_0"]["kernel"] - start["params"]["_Layer_0"]["kernel"])
 
-    return Job(stepper(0.5, Augmentation()), numbers)
+    dtype = jnp.float32 if inputs["backend"] == "cpu" else jnp.bfloat16
+    return Job(stepper(tcoh.ConvNet13(10, dtype=dtype), Augmentation()), numbers)
 
 
 def htm_forward(inputs: Inputs) -> Job:
@@ -123,9 +123,11 @@ def htm_forward(inputs: Inputs) -> Job:
     return Job(lambda: spread(shared, images), lambda _: np.asarray(operations))
 
 
-def matmul_limit(_: Inputs) -> Job:
-    """One large float32 product on all cores. Its number is the operations in that."""
-    matrix, multiply = jnp.ones((_MATRIX_SIDE, _MATRIX_SIDE)), functools.partial(levels.einsum, "ij,jk->ik")
+def matmul_limit(inputs: Inputs) -> Job:
+    """One float32 product that fills the device. Its number is the operations in that."""
+    side = 2048 if inputs["backend"] == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (side, side))
+    multiply = jax.jit(functools.partial(levels.einsum, "ij,jk->ik"))
     return Job(
         lambda: multiply(matrix, matrix).block_until_ready(), lambda _: np.asarray(2 * matrix.size**1.5)
     )

@@ -9,16 +9,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from speed.measuring import Job
+from speed.pytorch_device import choose, waiting
 
 
 def lenet7(inputs: dict[str, Any], *, compiled: bool) -> Job:
     """Five passes of SupTR over 1,000 frames, in minibatches of 50."""
-    given = inputs["lenet"]["params"]
+    given, device = inputs["lenet"]["params"], choose(inputs, tf32=True)
     c1, c3, c5, output = (_layer(**given[name]) for name in ("c1", "c3", "c5", "output"))
-    layers = nn.ModuleList([c1, c3, c5, output]).to(memory_format=torch.channels_last)
+    layers = nn.ModuleList([c1, c3, c5, output]).to(device, memory_format=torch.channels_last)
     start = {name: each.clone() for name, each in layers.state_dict().items()}
-    images = torch.tensor(inputs["images"][inputs["flows"][0, 0]])[:, None]
-    labels = F.one_hot(torch.tensor(inputs["labels"][0, 0]).long(), output.out_features)
+    images = torch.tensor(inputs["images"][inputs["flows"][0, 0]], device=device)[:, None]
+    labels = F.one_hot(torch.tensor(inputs["labels"][0, 0], device=device).long(), output.out_features)
 
     def forward(images: Tensor) -> Tensor:
         maps = F.layer_norm(images, (1, 32, 32), eps=0.02**2)
@@ -26,12 +27,13 @@ def lenet7(inputs: dict[str, Any], *, compiled: bool) -> Job:
         return output(c5(maps.permute(0, 2, 3, 1).flatten(1)).relu_())
 
     network = torch.compile(forward, dynamic=False) if compiled else forward
+    chunks = images.split(250) if device.type == "cpu" else [images]
 
     @torch.no_grad()
     def predict() -> Tensor:
-        return torch.cat([network(some) for some in images.split(250)]).clamp(0, 1)
+        return torch.cat([network(some) for some in chunks]).clamp(0, 1)
 
-    def run() -> np.ndarray:
+    def run() -> Tensor:
         layers.load_state_dict(start)
         optimizer, before = torch.optim.Adam(layers.parameters(), 0.0002, fused=True), None
         for _ in range(5):
@@ -45,43 +47,51 @@ def lenet7(inputs: dict[str, Any], *, compiled: bool) -> Job:
                 optimizer.step()
         return before
 
-    return Job(run, lambda before: (predict() - before).numpy())
+    return Job(waiting(device, run), lambda before: (predict() - before).numpy(force=True))
 
 
 def madnn(inputs: dict[str, Any], *, compiled: bool) -> Job:
-    """One step of the full-width network on 100 colour images, in float32."""
+    """One step of the full-width network on 100 colour images. A GPU convolves in bfloat16."""
 
     def numbers(_: Any) -> np.ndarray:  # The two libraries draw other random numbers, so this draws none.
-        moved = _stepper(inputs, random=False, compiled=False)().detach().permute(2, 3, 1, 0).numpy()
+        moved = _stepper(inputs, exact=True, compiled=False)().permute(2, 3, 1, 0).numpy(force=True)
         return moved - inputs["convnet"]["params"]["_Layer_0"]["kernel"]
 
-    return Job(_stepper(inputs, random=True, compiled=compiled), numbers)
+    return Job(_stepper(inputs, exact=False, compiled=compiled), numbers)
 
 
-def _stepper(inputs: dict[str, Any], *, random: bool, compiled: bool) -> Callable[[], Tensor]:
-    """Each call trains for one step, and returns the first kernel."""
+def _stepper(inputs: dict[str, Any], *, exact: bool, compiled: bool) -> Callable[[], Tensor]:
+    """Each call trains for one step, and returns the first kernel. `exact` is in float32, with no noise."""
+    device = choose(inputs, tf32=not exact)
     given, body = inputs["convnet"]["params"], nn.Sequential()
     for number in range(9):
         convolution = _layer(given[f"_Layer_{number}"]["kernel"], padding=int(number < 6))
         body.extend([convolution, nn.BatchNorm2d(convolution.out_channels), nn.LeakyReLU(0.1, inplace=True)])
         if number in (2, 5):
-            body.extend([nn.MaxPool2d(2), nn.Dropout(0.5 * random)])
+            body.extend([nn.MaxPool2d(2), nn.Dropout(0 if exact else 0.5)])
     head = _layer(**given["Dense_0"])
-    network = nn.ModuleList([body, head]).to(memory_format=torch.channels_last)
+    network = nn.ModuleList([body, head]).to(device, memory_format=torch.channels_last)
     kernels, others = ([p for p in network.parameters() if (p.ndim > 1) == each] for each in (True, False))
     groups = [{"params": kernels, "weight_decay": 4e-5}, {"params": others}]
     optimizer = torch.optim.SGD(groups, 0.1, momentum=0.9, nesterov=True, fused=True)
     weights = [each for each in network.state_dict().values() if each.is_floating_point()]
     average = [each.clone() for each in weights]
-    pixels, labels = torch.tensor(inputs["pixels"]), torch.tensor(inputs["pixel_labels"]).long()
+    pixels, labels = (
+        torch.tensor(inputs["pixels"]).to(device),
+        torch.tensor(inputs["pixel_labels"]).long().to(device),
+    )
     members = F.one_hot(labels, 10).float()
     counts = members.sum(0)[:, None]
-    keys, values = torch.zeros(10, head.in_features), torch.full((10, 10), 0.1)
-    extract = torch.compile(body) if compiled else body
+    keys, values = members.new_zeros(10, head.in_features), members.new_full((10, 10), 0.1)
+
+    def forward(images: Tensor) -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" and not exact):
+            return body((2 * images - 1).permute(0, 3, 1, 2)).float().mean((2, 3))
+
+    extract = torch.compile(forward) if compiled else forward
 
     def step() -> Tensor:
-        images = _augment(pixels / 255) if random else pixels / 255
-        features = extract((2 * images - 1).permute(0, 3, 1, 2)).mean((2, 3))
+        features = extract(pixels / 255 if exact else _augment(pixels / 255))
         logits, labelled = head(features), len(labels)
         with torch.no_grad():
             for slots, samples in ((keys, features), (values, logits.softmax(1))):
@@ -96,16 +106,16 @@ def _stepper(inputs: dict[str, Any], *, random: bool, compiled: bool) -> Callabl
         torch._foreach_lerp_(average, weights, 1e-4)
         return kernels[0]
 
-    return step
+    return waiting(device, step)
 
 
 def _augment(images: Tensor) -> Tensor:
-    count, side = images.shape[:2]
-    places = torch.arange(side) + torch.randint(-2, 3, (2, count, 1))
+    (count, side), device = images.shape[:2], images.device
+    places = torch.arange(side, device=device) + torch.randint(-2, 3, (2, count, 1), device=device)
     rows, columns = side - 1 - (side - 1 - places.abs()).abs()
-    columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
-    views = images[torch.arange(count)[:, None, None], rows[:, :, None], columns[:, None]]
-    contrast, saturation, brightness = 0.2 * (2 * torch.rand(3, count, 1, 1, 1) - 1)
+    columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
+    views = images[torch.arange(count, device=device)[:, None, None], rows[:, :, None], columns[:, None]]
+    contrast, saturation, brightness = 0.2 * (2 * torch.rand(3, count, 1, 1, 1, device=device) - 1)
     views += saturation.expm1() * (views - views.mean(3, keepdim=True))
     return views + contrast.expm1() * (views - views.mean((1, 2, 3), keepdim=True)) + brightness / 2
 

@@ -1,5 +1,6 @@
 """HTM and HSR in PyTorch: the same mathematics, sparsity and caching as tcoh's, with autograd."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from speed.measuring import Job
+from speed.pytorch_device import choose, waiting
 
 Winners = tuple[Tensor, Tensor]  # Rows of the nodes' stacked PCG, and their activations.
 _STEP, _KNEE, _SELF_CONFIDENCE, _ITERATIONS = 0.008, 0.03, 0.65, 4
@@ -18,35 +20,38 @@ class HTM:
     """The frozen parts of a pre-trained HTM. `embedding_bag` is PyTorch's fastest sum of gathered rows."""
 
     def __init__(self, inputs: dict[str, Any], compiled: bool) -> None:
-        self.settings = inputs["htm_settings"]
-        given = {name: torch.tensor(each) for part in inputs["htm"].values() for name, each in part.items()}
+        self.settings, self.device = inputs["htm_settings"], choose(inputs, tf32=False)
+        self.tensor = tensor = functools.partial(torch.as_tensor, device=self.device)
+        # Frames at a time: a CPU wants them in its cache, and a GPU wants few calls.
+        self.encoded, self.tested = (64, 500) if self.device.type == "cpu" else (2048, 2**15)
+        given = {name: tensor(each) for part in inputs["htm"].values() for name, each in part.items()}
         self.start, self.pcg2, self.centres = given["pcg3"], given["pcg2"], given["coincidences2"]
         self.bank, self.pcw = given["filter_bank"], given["pcw"] * given["class_prior"]
         nodes, _, groups = self.start.shape
-        self.output_rows = given["coincidences4"] + groups * torch.arange(nodes)
+        self.output_rows = given["coincidences4"] + groups * torch.arange(nodes, device=self.device)
 
         # Each of the five receptive fields is a sum of some of nine blocks of children.
-        rows = torch.tensor(inputs["children"])[:, None] * self.pcg2.shape[2] + given["coincidences3"]
+        rows = tensor(inputs["children"])[:, None] * self.pcg2.shape[2] + given["coincidences3"]
         down, across = np.divmod(np.arange(25), 5)
         block = 3 * np.sign(down - 2) + np.sign(across - 2) + 4
         self.blocks = [rows.flatten(0, 1)[:, block == each].contiguous() for each in range(9)]
         masks = np.stack([down >= 0, down < 3, down > 1, across < 3, across > 1])
         weights = masks[:, np.unique(block, return_index=True)[1]] / masks.sum(axis=1, keepdims=True)
-        self.fields = torch.tensor(weights * self.settings["level3_sharpness"], dtype=torch.float32)
-        self.penalties = self.settings["partial_penalty"] * (torch.arange(5) > 0).float()[:, None]
+        self.fields = tensor(weights * self.settings["level3_sharpness"], dtype=torch.float32)
+        self.penalties = self.settings["partial_penalty"] * (tensor(np.arange(5)) > 0).float()[:, None]
 
         # Equation 5 as one product, which is far quicker than a loop over time.
         time = inputs["flows"].shape[2]
         age = np.arange(time)[:, None] - np.arange(time)
         history = np.where((age > 0) & (age < 40), 0.5 ** np.abs(age), 0)
         history[:, 0] += 1 - history.sum(axis=1)
-        self.history = torch.tensor(history, dtype=torch.float32)
+        self.history = tensor(history, dtype=torch.float32)
 
         wrap: Callable[..., Any] = torch.compile if compiled else lambda function: function
         self.encode_chunk, self.predict, self.descend = map(wrap, (self._encode, self._predict, _descend))
 
-    def encode(self, images: Tensor) -> Winners:
-        rows, activations = zip(*map(self.encode_chunk, images.split(64)), strict=True)
+    def encode(self, images: np.ndarray) -> Winners:
+        rows, activations = zip(*map(self.encode_chunk, self.tensor(images).split(self.encoded)), strict=True)
         return torch.cat(rows), torch.cat(activations)
 
     def tune(self, pcg: Tensor, winners: Winners) -> Tensor:
@@ -76,7 +81,7 @@ class HTM:
             torch.addmm(-self.penalties, self.fields, blocks).logsumexp(0).view(nodes, coincidences, time)
         )
         best, numbers = scores.permute(2, 0, 1).contiguous().topk(settings["winners"])
-        return numbers + coincidences * torch.arange(nodes)[:, None], best.softmax(2)
+        return numbers + coincidences * torch.arange(nodes, device=self.device)[:, None], best.softmax(2)
 
     def _predict(self, pcg: Tensor, rows: Tensor, activations: Tensor) -> Tensor:
         groups = F.embedding_bag(
@@ -97,11 +102,13 @@ def _descend(pcg: Tensor, gradient: Tensor) -> Tensor:
 
 def hsr(inputs: dict[str, Any], *, compiled: bool) -> Job:
     """Four iterations of SST-A on 1,000 encoded frames."""
-    winners = HTM(inputs, compiled=False).encode(torch.tensor(inputs["images"][inputs["flows"][0, 0]]))
+    winners = HTM(inputs, compiled=False).encode(inputs["images"][inputs["flows"][0, 0]])
     model = HTM(inputs, compiled)
     return Job(
-        lambda: model.tune(model.start, winners),
-        lambda tuned: (model.predict(tuned, *winners) - model.predict(model.start, *winners)).numpy(),
+        waiting(model.device, lambda: model.tune(model.start, winners)),
+        lambda tuned: (model.predict(tuned, *winners) - model.predict(model.start, *winners)).numpy(
+            force=True
+        ),
     )
 
 
@@ -110,15 +117,18 @@ def ten_runs(inputs: dict[str, Any], *, compiled: bool) -> Job:
     model, (distinct, rows) = HTM(inputs, compiled), np.unique(inputs["test_frames"], return_inverse=True)
 
     def run() -> np.ndarray:
-        numbers, activations = model.encode(torch.from_numpy(inputs["images"]))
-        tests = list(zip(numbers[distinct].split(500), activations[distinct].split(500), strict=True))
-        accuracies = np.zeros(inputs["flows"].shape[:2])
-        for run, flows in enumerate(inputs["flows"]):
+        numbers, activations = model.encode(inputs["images"])
+        tests = list(
+            zip(*(each[distinct].split(model.tested) for each in (numbers, activations)), strict=True)
+        )
+        places, labels = model.tensor(rows), model.tensor(inputs["test_labels"])
+        accuracies = activations.new_zeros(inputs["flows"].shape[:2])
+        for run, flows in enumerate(model.tensor(inputs["flows"])):
             pcg = model.start
             for batch, flow in enumerate(flows):
                 pcg = model.tune(pcg, (numbers[flow], activations[flow]))
-                guesses = torch.cat([model.predict(pcg, *some).argmax(1) for some in tests]).numpy()
-                accuracies[run, batch] = (guesses[rows] == inputs["test_labels"]).mean()
-        return accuracies
+                guesses = torch.cat([model.predict(pcg, *some).argmax(1) for some in tests])
+                accuracies[run, batch] = (guesses[places] == labels).float().mean()
+        return accuracies.numpy(force=True)
 
     return Job(run)
