@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -67,18 +66,6 @@ def forms(paths: list[Path], scratch: Path) -> Iterator[tuple[str, Source]]:
     yield "that as H.264", Source("", SourceKind.VIDEO, (scratch / "video.mp4",))
 
 
-def jax_speed(encoder: Encoder) -> float:
-    """Frames a CPU-second in the batches that `predict` uses, with no scaling and no classifier."""
-    frames = list(
-        np.random.default_rng(0).integers(
-            256, size=(encoder.chunk, encoder.size, encoder.size, 3), dtype=np.uint8
-        )
-    )
-    began = time.process_time()
-    encoder(frames, encoder.chunk)
-    return len(frames) / (time.process_time() - began)
-
-
 def rows_of(backbone: str, folders: Sequence[places.PlaceFolder], scratch: Path) -> Iterator[dict[str, str]]:
     encoder, found = make_encoder(backbone), []
     for folder in folders:
@@ -91,7 +78,6 @@ def rows_of(backbone: str, folders: Sequence[places.PlaceFolder], scratch: Path)
                 {"file": file, "form": form, **each._asdict()}
                 for file, each in zip(files, measured, strict=True)
             ]
-    in_jax = jax_speed(encoder)
     for file, some in pd.DataFrame(found).groupby("file", sort=False):
         totals = some.groupby("form", sort=False)[["agreed", "frames"]].sum()
         yield {
@@ -101,7 +87,6 @@ def rows_of(backbone: str, folders: Sequence[places.PlaceFolder], scratch: Path)
             **(100 * totals.agreed / totals.frames).map("{:.1f}".format),
             "MB": f"{some.megabytes.mean():.1f}",
             "frames a second": f"{some[some.form == _AS_STORED].frames_per_second.median():,.1f}",
-            "in JAX": f"{in_jax:,.1f}" if file == "float" else "",
         }
 
 

@@ -75,25 +75,27 @@ def labels(lines: Iterable[str]) -> Iterator[str]:
     return (row["label"] for row in csv.DictReader(lines))
 
 
-def peak_megabytes(pid: int) -> float:
-    """The most resident memory since the last call."""
+def megabytes(pid: int, field: str) -> float:
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    Path(f"/proc/{pid}/clear_refs").write_text("5")
-    return int(status["VmHWM"].split()[0]) / 1024
+    return int(status[field].split()[0]) / 1024
 
 
-def watched(model: Path, video: Path, ends: Sequence[int]) -> tuple[list[str], list[float], str]:
-    """Each frame's label, the peak memory up to each of the `ends`, and a line on the time taken."""
-    began, found, peaks = time.perf_counter(), [], []
+def watched(model: Path, video: Path, ends: Sequence[int]) -> tuple[list[str], list[str], str]:
+    """Each frame's label, the least and most memory up to each of the `ends`, and a line on the time."""
+    began, found, peaks, least = time.perf_counter(), [], [], np.inf
     feeder = subprocess.Popen(["cat", video], stdout=subprocess.PIPE)
     watch = subprocess.Popen(
         [*_TCOH, "watch", model, "-"], stdin=feeder.stdout, stdout=subprocess.PIPE, text=True
     )
     for label in labels(watch.stdout):
         found.append(label)
+        if len(found) % 16 == 1:
+            least = min(least, megabytes(watch.pid, "VmRSS"))
         if len(found) in ends:
-            peaks.append(peak_megabytes(watch.pid))
-            print(f"{len(found):,} frames, {peaks[-1]:.0f} MB", file=sys.stderr)
+            peaks.append(f"{least:,.0f} to {megabytes(watch.pid, 'VmHWM'):,.0f}")
+            Path(f"/proc/{watch.pid}/clear_refs").write_text("5")  # Resets the peak.
+            least = megabytes(watch.pid, "VmRSS")
+            print(f"{len(found):,} frames, {peaks[-1]} MB", file=sys.stderr)
     _, status, usage = os.wait4(watch.pid, 0)
     if status or feeder.wait() or len(found) != ends[-1]:
         sys.exit(f"watch gave {len(found):,} rows of {ends[-1]:,}, and the status {status}")
@@ -117,12 +119,12 @@ def main(_: Sequence[str]) -> None:
         printed = subprocess.check_output([*_TCOH, "predict", model, video, "--smooth"], text=True)
         frozen = np.array(list(labels(printed.splitlines())))
         found, peaks, summary = watched(model, video, [rows[-1] + 1 for rows in parts])
-    print("| hours after noon | peak memory, MB | right with no learning, % | right in `watch`, % |")
+    print("| hours after noon | memory, MB | right with no learning, % | right in `watch`, % |")
     print("|---|---|---|---|")
     for number, (rows, peak) in enumerate(zip(parts, peaks, strict=True)):
         hours = " to ".join(f"{_HOURS.value * each / _PARTS:g}" for each in (number, number + 1))
         before, after = (100 * np.mean(np.array(each)[rows] == truth[rows]) for each in (frozen, found))
-        print(f"| {hours} | {peak:,.0f} | {before:.1f} | {after:.1f} |")
+        print(f"| {hours} | {peak} | {before:.1f} | {after:.1f} |")
     print(f"\n{summary}")
 
 

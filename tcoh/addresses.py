@@ -15,7 +15,8 @@ _PLACE = re.compile(
     r"(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?].*)?",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
-_PLAIN_SEGMENT = re.compile(r"(?!.*[^\W_]{16})[\w.-]*")  # A long run of letters and digits may be a key.
+# A long run of letters and digits may be a key.
+_PLAIN_SEGMENT = re.compile(r"(?!.*(?:[^\W_]{16}|passw|pwd))[\w.-]*", re.IGNORECASE)
 # Any text that may be an address with a secret in it, however badly it is typed.
 _SUSPECT = re.compile(
     r"^(?!camera:|[a-z]:[\\/]).*:.*@|\w\w:/.*[:?=]|\?.*=|(pass|pwd)\w*=", re.IGNORECASE | re.DOTALL
@@ -41,7 +42,9 @@ class Address:
 
     def __repr__(self) -> str:
         def is_plain(segment: str) -> bool:
-            return bool(_PLAIN_SEGMENT.fullmatch(segment)) and segment != (self.password or None)
+            return bool(_PLAIN_SEGMENT.fullmatch(segment)) and not (
+                self.password and self.password in segment
+            )
 
         path = "/".join(itertools.takewhile(is_plain, self.rest.partition("?")[0].split("/")))
         return f"{self.scheme}://{self._place}{path}"

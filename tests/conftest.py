@@ -2,15 +2,21 @@ import gc
 import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 # An idle BLAS thread otherwise spins for a tenth of a second, on the core that another worker needs.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-USERS_VARIABLES = {name: value for name, value in os.environ.items() if not name.startswith(("XLA_", "JAX_"))}
+USERS_VARIABLES = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("XLA_", "JAX_")) or name.startswith("XLA_PYTHON_CLIENT_")  # These share a GPU.
+}
 # The tests spend their time compiling, which is five times quicker without LLVM's optimisations.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+_OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * metadata.version("jaxlib").startswith("0.10.")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + _OLD_EMITTERS)
 os.environ["JAX_NUM_CPU_DEVICES"] = "1"  # Tests of several devices start processes of their own.
 gc.set_threshold(50_000)  # Imports and tracing make millions of objects, and few are garbage.
 

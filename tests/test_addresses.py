@@ -25,6 +25,8 @@ def parse(text):
         ("http://cam:81/a?pwd=hun@ter2&n=1", "http://cam:81/a", None),
         ("http://cam/a?pwd=hun#t\r\ner2", "http://cam/a", "http://cam/a?pwd=hun%23t%0D%0Aer2"),
         ("rtsp://cam/user=me_password=hunter2_channel=1.sdp", "rtsp://cam", None),
+        ("rtsp://me:hunter2@cam/me_hunter2_1.sdp", "rtsp://cam", None),
+        ("rtsp://cam/user_me_password_hunter2.sdp", "rtsp://cam", None),
         ("rtsp://cam/0/me:hunter2/main", "rtsp://cam/0", None),
         ("rtsp://me:hunter2@cam/me/hunter2/main", "rtsp://cam/me", None),
         ("rtsp://cam/Zx81hunter2Qq7Lm", "rtsp://cam", None),

@@ -27,7 +27,7 @@ SHORT = {  # Flags, and a row that must be printed.
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
     "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
-    "watch_day": ("--hours=0.05", r"to 0.05 \| [\d,]+ \| \d"),
+    "watch_day": ("--hours=0.05", r"to 0.05 \| [\d,]+ to [\d,]+ \| \d"),
     "watch_speed": ("--minutes=0.1 --backbone=histograms", r"watch, compiled \| 0.1 \| \d"),
     "words": ("--data_dir={data} --sets=gestures --turns=1 --frames=6", r"the default +\| \d"),
 }

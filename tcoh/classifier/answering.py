@@ -29,11 +29,15 @@ from tcoh.methods.sst_p.teacher import Teacher, fit_teacher
 
 
 class Lesson(NamedTuple):
-    """The frames of one answer. With no `label` they show no class. Their digest will be the `number`."""
+    """The frames of one answer. Their digest will be the `number`.
+
+    With no `label` they show no class, and like frames are dropped: even labelled ones, if it `is_new`.
+    """
 
     number: int
     label: str | None
     keys: Keys
+    is_new: bool = True
 
 
 class Start(NamedTuple):
@@ -92,8 +96,11 @@ class Pupil:
         capacity = room_for(settings, len(classes))
         archive = joined([start.archive, self._unseen(start.archive)])
         dropped = np.zeros(len(archive.keys), bool)
-        if classless := [each.keys for each in lessons if each.label is None]:
-            dropped = matched(archive, np.concatenate(classless), views)
+        for is_new in (False, True):
+            if classless := [each.keys for each in lessons if each.label is None and each.is_new == is_new]:
+                dropped |= matched(archive, np.concatenate(classless), views) & (
+                    (archive.labels < 0) | is_new
+                )
         clips = empty_archive(archive.keys.shape[1])
         if given:
             clips = joined([_clip(each, classes.index(str(each.label)), self.encoder) for each in given])

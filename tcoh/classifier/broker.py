@@ -78,6 +78,10 @@ class Broker:
     def publish(self, event: Event) -> None:
         self._update(self._topics.of_event(event))
 
+    def forget_states(self) -> None:
+        """Otherwise a state from before an outage would pass for the present, once the camera is back."""
+        self._update(self._topics.unknown())
+
     def set_available(self, is_available: bool) -> None:
         if (payload := ONLINE if is_available else OFFLINE) != self._newest[self._topics.availability]:
             self._update({self._topics.availability: payload})

@@ -19,6 +19,7 @@ class Event(NamedTuple):
         previous: The state before. The first event has none.
         confidence: The mean over the frames for which it has held.
         first: The first of those frames.
+        is_change: It is false when a state is only confirmed, after an outage.
     """
 
     time: datetime.datetime
@@ -26,6 +27,7 @@ class Event(NamedTuple):
     previous: str | None
     confidence: float
     first: Frame
+    is_change: bool = True
 
     def json(self) -> str:
         """One line, of ASCII."""
@@ -58,6 +60,11 @@ class States:
         self._labels, self._hold = [*classes, None], hold
         self._settled: dict[str, str | None] = {}
         self._runs: dict[str, _Run] = {}
+        self._confirmed: set[str] = set()
+
+    def doubt(self) -> None:
+        """Each region's next class to hold gives an event, even if it is the same as before."""
+        self._confirmed.clear()
 
     def update(self, reading: Reading) -> Event | None:
         """A run does not outlast its source, so the time for which a camera was down does not count."""
@@ -68,11 +75,13 @@ class States:
         run.frames += 1
         run.total_confidence += float(reading.beliefs.max())
         held = (frame.seconds or 0) - (run.first.seconds or 0) + ROUNDING_SECONDS
-        if held < self._hold or (frame.region, label) in self._settled.items():
+        is_change = (frame.region, label) not in self._settled.items()
+        if held < self._hold or (frame.region in self._confirmed and not is_change):
             return None
+        self._confirmed.add(frame.region)
         previous, self._settled[frame.region] = self._settled.get(frame.region), label
         now = datetime.datetime.now().astimezone()
-        return Event(now, label, previous, run.total_confidence / run.frames, run.first)
+        return Event(now, label, previous, run.total_confidence / run.frames, run.first, is_change)
 
 
 def as_text(name: str) -> str:

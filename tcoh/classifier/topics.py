@@ -31,11 +31,13 @@ class Topics:
 
     def at_start(self) -> Messages:
         """In the order in which to send them. They replace whatever an earlier run has left."""
-        regions = self._regions
-        messages = {self._config_topic(each): self._config(each) for each in regions if self._sensors}
-        for region in regions:
-            messages |= {self._topic(region, "event"): "{}", self._topic(region, "state"): _NO_STATE}
-        return messages | {self.availability: OFFLINE}
+        configs = {self._config_topic(each): self._config(each) for each in self._regions if self._sensors}
+        return configs | self.unknown() | {self.availability: OFFLINE}
+
+    def unknown(self) -> Messages:
+        """That no region has a state."""
+        blanks = (("event", "{}"), ("state", _NO_STATE))
+        return {self._topic(region, leaf): blank for region in self._regions for leaf, blank in blanks}
 
     def of_event(self, event: Event) -> Messages:
         state, region = _NO_STATE if event.label is None else self._states[event.label], event.first.region

@@ -65,7 +65,9 @@ def _predict(
     afterwards: Callable[[list[Chunk]], None],
 ) -> Iterator[Reading]:
     regions = len(newest_model().framing.names)
-    step = max(lag, 1) * regions
+    step = (
+        max(min(lag, max(lag, _MOST_AT_ONCE) // regions), 1) * regions
+    )  # A long one would stall the reading.
     size = math.ceil(step / math.ceil(step / max(lag, _MOST_AT_ONCE)))
 
     def readings() -> Iterator[Reading]:

@@ -180,6 +180,9 @@ def _tell(
             if item.wait is None:
                 raise item.error
             _say(f"{item.error} Trying again in {item.wait:g} s.")
+            if broker and not was_down:
+                broker.forget_states()
+            states.doubt()
             was_down = True
             continue
         if was_down:
@@ -189,7 +192,7 @@ def _tell(
             broker.publish(event)
         if not given.events:
             _print(csv_line(footage.row_of(prediction_of(item, classes))), stopper)
-        elif event:
+        elif event and event.is_change:
             _print(f"{event.json()}\n", stopper)
 
 

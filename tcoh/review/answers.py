@@ -51,16 +51,24 @@ class Answer:
 
 @dataclasses.dataclass(frozen=True)
 class Journal:
-    """The answers in their order, and the numbers of those taken back, which a model may still hold."""
+    """A review's answers, in their order.
+
+    Attributes:
+        withdrawn: The numbers of those that were taken back, which a model may still hold.
+        taught: The numbers of those that a saved model has had. If it now lacks one, that was undone.
+    """
 
     answers: tuple[Answer, ...] = ()
     withdrawn: tuple[int, ...] = ()
+    taught: tuple[int, ...] = ()
+
+    def having(self, answers: Iterable[Answer]) -> "Journal":
+        return dataclasses.replace(self, answers=tuple(answers))
 
     def without(self, numbers: Iterable[int]) -> "Journal":
         gone = set(numbers)
-        return Journal(
-            tuple(each for each in self.answers if each.number not in gone), (*self.withdrawn, *gone)
-        )
+        kept = tuple(each for each in self.answers if each.number not in gone)
+        return Journal(kept, (*self.withdrawn, *gone), self.taught)
 
 
 def journal_path(model: Path) -> Path:
@@ -76,7 +84,7 @@ def read_journal(path: Path) -> Journal:
         if stored["format"] > FORMAT_VERSION:
             raise InputError(f"{path}: these answers have format {stored['format']}, and need a newer tcoh.")
         answers = (Answer(**each | {"end": float(each["end"] or math.inf)}) for each in stored["answers"])
-        return Journal(tuple(answers), tuple(stored["withdrawn"]))
+        return Journal(tuple(answers), tuple(stored["withdrawn"]), tuple(stored["taught"]))
     except InputError:
         raise
     except (ValueError, TypeError, KeyError) as error:
@@ -89,9 +97,7 @@ def write_journal(path: Path, journal: Journal) -> None:
             f"A review holds {MOST_ANSWERS:,} answers at most. Give more to `tcoh tune --labelled`."
         )
     answers = [vars(each) | {"end": each.end if each.end < math.inf else None} for each in journal.answers]
-    write_atomically(
-        path, json.dumps({"format": FORMAT_VERSION, "answers": answers, "withdrawn": journal.withdrawn})
-    )
+    write_atomically(path, json.dumps({"format": FORMAT_VERSION, **vars(journal), "answers": answers}))
 
 
 def in_force(answers: Sequence[Answer]) -> list[Answer]:

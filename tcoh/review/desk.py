@@ -6,7 +6,7 @@ import functools
 import threading
 import time
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,7 @@ class Desk:
         journal: The answers, as they are on the disk.
         given: The classes that the model has apart from the answers.
         learned: The numbers of the answers that the model had at the start.
-        outdated: Those of them that it has since lost, as to a later correction.
+        outdated: Those that it has had and lost, as to `undo` or a later correction. They are only exported.
         model_scores: Those of the last solution, by class.
         revision: Counts every change that a page should show.
         lessons_changed: When the model last fell behind the answers, or None once it has caught up.
@@ -69,8 +69,11 @@ class Desk:
     @functools.cached_property
     def parts(self) -> list[Part]:
         """The answers that are in force. A remnant between two frames of the reel does not count."""
-        whole = set(self.answers)
-        return [part for part in self._placed(in_force(self.answers)) if part[2] or part[0] in whole]
+        return self.parts_of(self.answers)
+
+    def parts_of(self, answers: Sequence[Answer]) -> list[Part]:
+        whole = set(answers)
+        return [part for part in self._placed(in_force(answers)) if part[2] or part[0] in whole]
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
@@ -126,7 +129,7 @@ class Desk:
             guess,
             stream.fingerprint,
         )
-        self.record(Journal((*self.journal.answers, answer), self.journal.withdrawn), teaches=kind != "skip")
+        self.record(self.journal.having([*self.journal.answers, answer]), teaches=kind != "skip")
         return answer
 
     def take_back(self, number: int) -> None:
@@ -160,7 +163,7 @@ class Desk:
         new = [each for each in rows if (*each.stream, each.start, each.end, each.label) not in known]
         if len({*self.classes, *(each.label for each in new)}) > MOST_CLASSES:
             raise InputError(f"A review has {MOST_CLASSES} classes at most.")
-        self.record(Journal((*self.journal.answers, *new), self.journal.withdrawn), teaches=bool(new))
+        self.record(self.journal.having([*self.journal.answers, *new]), teaches=bool(new))
         return len(new)
 
     def supposing(self, journal: Journal) -> "Desk":
@@ -185,7 +188,7 @@ class Desk:
             )
             for each in journal.answers
         )
-        return Journal(tuple(answers), journal.withdrawn)
+        return journal.having(answers)
 
     def record(self, journal: Journal, *, teaches: bool) -> None:
         write_journal(self._path, journal)

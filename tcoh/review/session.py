@@ -21,7 +21,7 @@ from tcoh.data.footage import Framing, Source
 from tcoh.errors import InputError, some_of
 from tcoh.features.encoder import Encoder, Keys
 from tcoh.methods.sst_m import MemorySettings
-from tcoh.review.answers import Journal, in_force, journal_path, read_journal
+from tcoh.review.answers import in_force, journal_path, read_journal
 from tcoh.review.desk import Desk, Part
 from tcoh.review.reel import Reel, Stream, keys_in_span, read_reel
 
@@ -129,7 +129,7 @@ class Session:
             journal, start = desk.renamed(old, new), relabelled(self._start, {old: new})
             knowledge = self._solved(desk.supposing(journal), start)
             self._publish(desk, start, knowledge)
-            desk.record(journal, teaches=False)
+            desk.record(dataclasses.replace(journal, taught=desk.journal.taught), teaches=False)
             self._start, desk.lessons_changed = start, None
 
     def _classifying(self, model: VideoModel) -> PlaceKnowledge:
@@ -157,10 +157,19 @@ class Session:
         )
         streams = [np.stack(reel.keys[each.rows.start : each.rows.stop]) for each in reel.streams]
         pupil = Pupil(self.encoder, streams, np.array(reel.bare))
-        desk = Desk(reel, pupil, journal_path(self.out.path), Journal(answers, self._journal.withdrawn))
+        desk = Desk(reel, pupil, journal_path(self.out.path), self._journal.having(answers))
         if knowledge and self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
             desk.learned, desk.model_scores = set(self.opened.knowledge.answers), pupil.scores(knowledge)
-        desk.outdated = {each.number for each in answers if each.kind == "class"} & desk.learned - held.keys()
+        had = in_force([each for each in answers if each.number in desk.learned])
+        self._learned_spans = {(each.number, each.start, each.end) for each in had}
+        desk.outdated = {each.number for each in had if each.kind == "class"} - held.keys()
+        if knowledge and (
+            undone := set(self._journal.taught).intersection(each.number for each in answers) - desk.learned
+        ):
+            desk.outdated |= undone
+            reel.notices.append(
+                "Some earlier answers were undone. To bring them back, export the CSV and import it."
+            )
         desk.given = without(self._start, desk.journal.withdrawn).classes
         elsewhere = [each for each in answers if each.kind == "class" and each.stream not in desk.streams]
         if names := list(dict.fromkeys(each.source for each in elsewhere if each.number not in desk.learned)):
@@ -171,20 +180,29 @@ class Session:
 
     def _solved(self, desk: Desk, start: Start) -> PlaceKnowledge | None:
         """What the model had learned stays as it is, unless it has been taken back or overruled."""
-        old = [each for each in desk.answers if each.number in desk.learned]
-        moved = {each for each in in_force(desk.answers) if each.number in desk.learned}.symmetric_difference(
-            in_force(old)
-        )
-        again = {each.number for each in moved}
+        spans = {
+            (each.number, each.start, each.end)
+            for each in in_force(desk.answers)
+            if each.number in desk.learned
+        }
+        shown = {each.number for each in desk.answers}
+        again = {number for number, *_ in spans ^ self._learned_spans} & shown
         kept = desk.learned - again
         parts = [part for part in desk.parts if part[0].kind == "none" or part[0].number not in kept]
-        spans = [part for part in parts if not part[2]]
-        parts = [part for part in parts if part[2]] + spans[:: len(spans) // _MOST_SPANS + 1]
+        between = [part for part in parts if not part[2]]
+        parts = [part for part in parts if part[2]] + between[:: len(between) // _MOST_SPANS + 1]
         try:
             lessons = []
             for done, part in enumerate(parts):
                 self.work = Work("Learning", done, len(parts))
-                lessons.append(Lesson(part[0].number, part[0].label or None, self._keys_of(desk, part)))
+                lessons.append(
+                    Lesson(
+                        part[0].number,
+                        part[0].label or None,
+                        self._keys_of(desk, part),
+                        part[0].number not in kept,
+                    )
+                )
             self.work = Work("Learning")
             start = without(start, again.union(desk.journal.withdrawn))
             knowledge = desk.pupil.solved(start, self._settings, [each for each in lessons if len(each.keys)])
@@ -222,4 +240,5 @@ class Session:
         with desk.lock:
             desk.given = without(start, desk.journal.withdrawn).classes
             desk.model_scores, self.failure, self.saved = scores, "", bool(knowledge)
-            desk.changed()
+            taught = tuple(sorted({*desk.journal.taught, *(knowledge.answers if knowledge else ())}))
+            desk.record(dataclasses.replace(desk.journal, taught=taught), teaches=False)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tcoh
+from tcoh.cli.main import main
 from tcoh.data.footage import write_video
 from tcoh.review import reel
 from tcoh.review.answers import Answer, in_force, read_journal, write_journal
@@ -137,6 +138,42 @@ def test_answers_are_not_applied_to_other_footage_under_the_same_name(review, fo
     assert client.get("state")["answers"] == 0
     client.label(0, 9, "three")
     assert predicted(client.saved(), footage)[[5, 20, 35]].tolist() == ["one", "two", "three"]
+
+
+def test_a_review_that_was_undone_stays_undone_until_its_answers_are_imported(review, footage, tmp_path):
+    tcoh.fit(footage.labelled, backbone="histograms").save(path := tmp_path / "model.tcoh")
+    stored, client = tcoh.load(path).classes, review()
+    client.post("relabel", old=footage.classes[0], new="renamed")
+    client.label(0, 9, "renamed")
+    client.saved()
+    assert main(["undo", str(path)]) == 0
+    client = review()
+    assert (client.saved().knowledge.classes, "undone" in client.get("footage")["notices"][0]) == (
+        stored,
+        True,
+    )
+    client.http.post("/api/import", data=client.http.get("/labels.csv").data)
+    assert "renamed" in client.saved().knowledge.classes
+
+
+def test_taking_back_an_answer_in_a_later_review_uncovers_the_one_under_it(review):
+    for labels in ((0, "one"), (15, "two"), (30, "under")), ((30, "over"),):
+        client = review()
+        number = [client.label(first, first + 9, label) for first, label in labels][-1]["last"]["number"]
+        assert client.saved().knowledge.classes == ("one", "two", labels[-1][1])
+    (client := review()).post("take-back", number=number)
+    assert client.saved().knowledge.classes == ("one", "two", "under")
+
+
+def test_an_old_answer_of_no_class_spares_a_later_label(review, footage, tmp_path):
+    client, path = review(), tmp_path / "model.tcoh"
+    for first, label, kind in ((0, "one", "class"), (15, "two", "class"), (30, "", "none")):
+        client.label(first, first + 14, label, kind)
+    client.saved()
+    (tmp_path / "later.csv").write_text(f"source,start,end,label\n{footage.video},3,4.5,three")
+    tcoh.load(path).tune(labelled=tmp_path / "later.csv").save(path)
+    (client := review()).label(60, 70, "one")
+    assert (client.saved().knowledge.archive.labels == 2).sum() == 15
 
 
 def test_the_page_says_what_the_model_lacks(review, footage):

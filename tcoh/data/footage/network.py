@@ -79,7 +79,7 @@ class Connection:
         return video.open_container(address.secret_url, patience=self._silence, **_options(address))
 
     def _read(self, container: InputContainer, decode: video.Decode) -> Generator[Frame, None, None]:
-        if self._source.address.scheme.startswith("http") and container.duration is not None:
+        if self._source.address.scheme.startswith("http") and _has_an_end(container):
             if self._source.has_worked:  # What a live playlist leaves behind is not the present.
                 raise InputError(_ENDED)
             self._is_recording, self._pictures.patience = True, None
@@ -123,6 +123,13 @@ class Connection:
             last_arrival, last_seconds = time.monotonic(), seconds
             yield number, packet
             number += 1
+
+
+def _has_an_end(container: InputContainer) -> bool:
+    """Live FLV and fragmented mp4 also state a duration, but only a file comes with its size."""
+    if container.format.name == "hls":
+        return bool(container.duration)
+    return (container.size or 0) > 0 and container.format.name != "mpjpeg"  # Some cameras make one up.
 
 
 def _options(address: Address) -> dict[str, Any]:

@@ -42,6 +42,17 @@ def events_of(labels, hold, sources=None):
     return [(k, each.first.index, each.previous, each.label) for k, each in found if each]
 
 
+def test_after_an_outage_a_state_is_confirmed_once_and_is_no_change():
+    states = States(["a", "b"], 1)
+    found = []
+    for second, source in enumerate([0, 0, 0, 1, 1, 1]):
+        if second == 3:
+            states.doubt()
+        event = states.update(Reading(source, Frame(None, second, second, "-"), np.eye(3)[0], False))
+        found.append(event and event.is_change)
+    assert found == [None, True, None, None, False, None]
+
+
 def test_a_class_must_hold_without_a_break():
     assert events_of("abaaabbaaabbbb---", 2) == [(4, 2, None, "a"), (12, 10, "a", "b"), (16, 14, "b", None)]
     assert events_of("-aab", 0) == [(0, 0, None, None), (1, 1, None, "a"), (3, 3, "a", "b")]

@@ -125,7 +125,7 @@ def test_rtsp_outlasts_damage_a_killed_server_and_a_new_size(mediamtx, camera, f
 
 def test_a_wrong_password_is_final_and_is_not_repeated(mediamtx, camera, followed):
     camera(server := mediamtx())
-    (outage,) = followed(f"rtsp://admin:hunter2@127.0.0.1:{server.ports[0]}/stream")
+    outage = next(followed(f"rtsp://admin:hunter2@127.0.0.1:{server.ports[0]}/stream"))
     assert (outage.wait, "password is refused" in str(outage.error)) == (None, True)
     assert "hunter2" not in "".join(traceback.format_exception(outage.error))
 
@@ -191,8 +191,26 @@ def test_mjpeg_outlasts_damage_and_its_regions_follow_a_new_size(web, door):
 
 def test_a_picture_of_another_shape_ends_a_watch_of_regions(web, door, followed):
     parts = [jpeg(door("open"))] * 8 + [jpeg(door("open", 0, 64, 64))] * 3
-    *shots, outage = followed(f"http://{web(lambda request: send_mjpeg(request, parts))}/", HALVES)
+    stream = followed(f"http://{web(lambda request: send_mjpeg(request, parts))}/", HALVES)
+    *shots, outage = itertools.islice(stream, 17)
     assert (len(shots), type(outage.error), outage.wait) == (16, RegionError, None)
+
+
+@pytest.mark.parametrize("sized", [False, True])
+@pytest.mark.parametrize("form", ["flv", "mp4", "mpegts"])
+def test_only_a_stream_with_a_size_is_a_recording(web, door, followed, form, sized):
+    options = {"movflags": "frag_keyframe+empty_moov"} if form == "mp4" else {}
+    with av.open(stored := io.BytesIO(), "w", form, container_options=options) as container:
+        stream = container.add_stream("libx264", 10, width=64, height=36)
+        for picture in [*(av.VideoFrame.from_ndarray(door("open"), format="rgb24") for _ in range(9)), None]:
+            container.mux(stream.encode(picture))
+
+    def respond(request):
+        request.begin(200, **({"Content_Length": str(len(stored.getvalue()))} if sized else {}))
+        request.wfile.write(stored.getvalue())
+
+    items = list(itertools.islice(followed(f"http://{web(respond)}/video"), 10))
+    assert [each.wait for each in items if not is_shot(each)] == ([] if sized else [0.5])
 
 
 def test_mjpeg_is_timed_by_its_arrival(web, door, monkeypatch):
