@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 
 from tcoh.methods.sst_p import algebra
-from tcoh.methods.sst_p.classifier import classify, fit_classifier
+from tcoh.methods.sst_p.classifier import Classifier, classify, fit_classifier, reported
 from tcoh.methods.sst_p.inference import PlaceRegression, evened, place_offsets, sharpened
 from tcoh.methods.sst_p.metric import embed, fit_metric
 
@@ -106,6 +106,16 @@ def test_sharpening_ignores_the_scale_of_the_scores():
 
 def test_evening_takes_the_square_root_of_the_odds_three_times():
     np.testing.assert_allclose(evened(np.tile([256 / 257, 1 / 257], (4, 1))), np.tile([2 / 3, 1 / 3], (4, 1)))
+
+
+def test_calibration_takes_a_power_that_grows_as_the_scores_shrink():
+    old = Classifier(*[None] * 6, calibrated=False)
+    scores = np.array([[0.25, -0.25], [0.05, -0.05]])
+    np.testing.assert_allclose(reported(old, scores)[:, 0], [27 / 28, 1331 / 2060], rtol=1e-5)
+    # The odds are 3 and 11 / 9, and the powers 0.8 · 0.3546^-0.6 = 1.490 and 0.8 · 0.0717^-0.6 = 3.888.
+    np.testing.assert_allclose(
+        reported(old._replace(calibrated=True), scores)[:, 0], [0.8372, 0.6857], atol=2e-4
+    )
 
 
 def test_the_classifier_is_a_weighted_ridge_regression_that_ignores_the_places_direction():

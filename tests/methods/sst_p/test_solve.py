@@ -58,6 +58,15 @@ def test_new_places_are_learned(seed, one_class_a_file):
     assert len(set(solution.places)) == 4
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_answers_alone_teach_a_lopsided_place_its_own_shares(seed):
+    world, labels = World(seed), np.array([0, 1, 0, 0, 2, 0] + [0] * 18)
+    video = world.video(1, labels)
+    answers = [archive_of(video.keys[12 * clip :][:6], VIEWS, labels[clip]) for clip in range(12)]
+    solution = solved([video, *answers])
+    assert np.mean(solution.beliefs[: 12 * 24].argmax(axis=1) == labels.repeat(12)) > 0.97
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_one_class_is_held_back_and_changes_nothing_until_the_others_come(seed):
     world = World(seed)
