@@ -72,10 +72,11 @@ def measure(folder: Path) -> dict[str, str]:
         "--nobrowser",
         f"--backbone={_BACKBONE.value}",
     ]
+    uncached = {
+        "TCOH_CACHE": str(video)
+    }  # No cache can be made in a file. One would profit from the repeats.
     began, waits = time.perf_counter(), []
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=os.environ | {"TCOH_CACHE": str(folder)}
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | uncached) as process:
         try:
             address, opener = (
                 process.stdout.readline().split()[4],

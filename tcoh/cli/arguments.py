@@ -19,7 +19,10 @@ def parse(
 ) -> list[str]:
     """Fills `defined` and returns the positional arguments. `--help` prints the usage and exits."""
     if {"-h", "--help"} & set(arguments):
-        described = [flags.text_wrap(f"--{name}: {defined[name].help}", indent="    ") for name in defined]
+        helps = {
+            name: str(defined[name].help).partition(";\n")[0] for name in defined
+        }  # Less absl's own note.
+        described = [flags.text_wrap(f"--{name}: {text}", indent="    ") for name, text in helps.items()]
         print(usage, *described, sep="\n")
         raise SystemExit(0)
     synopsis = f"usage: {usage.splitlines()[0]}"

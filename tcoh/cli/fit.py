@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.DEFINE_integer(
         "size",
         None,
-        "The side of a frame. Default: 112, 168 with --class, or 32 with no network.",
+        "The side of a frame. Default: 112, 168 with --class, or 32 for histograms.",
         flag_values=given,
     )
     flags.DEFINE_integer(

@@ -62,7 +62,7 @@ def open_camera(source: Source) -> InputContainer:
     for attempt in attempts:
         with _ffmpeg_errors() as log:
             try:
-                return video.open_container(url, demuxer, **attempt)
+                return video.open_container(url, demuxer, patience=None, **attempt)
             except av.FFmpegError as error:
                 reason = error.strerror
     said = "".join(f"\n  {line.strip()}" for *_, line in log)  # A Mac lists the camera's modes there.
