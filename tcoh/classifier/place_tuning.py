@@ -82,11 +82,8 @@ def handed_over(learned: PlaceKnowledge, before: Knowledge) -> Archived:
 def add_labelled(model: VideoModel, knowledge: Archived, labelled: LabelledKeys) -> tuple[VideoModel, Added]:
     """Solves again with the new labels. Earlier guesses count a little, if the old labels still hold."""
     classes, old = tuple(dict.fromkeys([*knowledge.classes, *labelled.classes])), knowledge.archive
-    capacity, teacher, examples = (
-        room_for(model.settings, len(classes)),
-        knowledge.teacher,
-        Examples(labelled),
-    )
+    capacity = room_for(model.settings, len(classes))
+    teacher, examples = knowledge.teacher, Examples(labelled)
     room = max(capacity - len(old.keys), OVERFLOW, 2 * len(labelled.classes))
     new, counts = _read_labelled(model.encoder, classes, examples.labelled if teacher else labelled, room)
     replaced = contradicted(old, new, model.encoder.views)
@@ -94,13 +91,11 @@ def add_labelled(model: VideoModel, knowledge: Archived, labelled: LabelledKeys)
     if teacher:
         teacher = examples.shown_to(teacher, classes, model.teacher_encoder)
     if isinstance(knowledge, WordKnowledge) and teacher:
-        waiting: Archived = WordKnowledge(
-            classes, subset(archive, thinning(archive, archive.files, capacity)), teacher
-        )
+        kept = thinning(archive, archive.files, capacity)
+        waiting: Archived = WordKnowledge(classes, subset(archive, kept), teacher)
         if archive.hints.any() and not unmet(waiting):
-            waiting = learn(model.encoder, classes, archive, capacity, np.zeros(0))[0]._replace(
-                teacher=teacher
-            )
+            learned, _ = learn(model.encoder, classes, archive, capacity, np.zeros(0))
+            waiting = learned._replace(teacher=teacher)
         return dataclasses.replace(model, knowledge=waiting), Added(counts, int(replaced.sum()))
     assert isinstance(knowledge, PlaceKnowledge)
 

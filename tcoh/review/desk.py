@@ -33,8 +33,7 @@ class Desk:
     Attributes:
         journal: The answers, as they are on the disk.
         given: The classes that the model has apart from the answers.
-        learned: The numbers of the answers that the model had at the start.
-        outdated: Those that it has had and lost, as to `undo` or a later correction. They are only exported.
+        hidden: The numbers of the answers that the model has had and lost. They are only exported.
         model_scores: Those of the last solution, by class.
         revision: Counts every change that a page should show.
         lessons_changed: When the model last fell behind the answers, or None once it has caught up.
@@ -45,8 +44,7 @@ class Desk:
         self.streams = {(each.path, each.region, each.fingerprint): each for each in reel.streams}
         self.lock = threading.RLock()
         self.given: tuple[str, ...] = ()
-        self.learned: set[int] = set()
-        self.outdated: set[int] = set()
+        self.hidden: frozenset[int] = frozenset()
         self.model_scores: dict[str, np.ndarray] = {}
         self.revision, self._question = 0, range(0)
         self.lessons_changed: float | None = None
@@ -57,7 +55,7 @@ class Desk:
         return [
             each
             for each in self.journal.answers
-            if each.stream in self.streams and each.number not in self.outdated
+            if each.stream in self.streams and each.number not in self.hidden
         ]
 
     @functools.cached_property

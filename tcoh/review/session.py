@@ -23,6 +23,7 @@ from tcoh.features.encoder import Encoder, Keys
 from tcoh.methods.sst_m import MemorySettings
 from tcoh.review.answers import in_force, journal_path, read_journal
 from tcoh.review.desk import Desk, Part
+from tcoh.review.ledger import Ledger, reconciled
 from tcoh.review.reel import Reel, Stream, keys_in_span, read_reel
 
 DESCRIPTION = "review"  # How its step begins in a model's history.
@@ -61,17 +62,11 @@ class Session:
             raise InputError(
                 f"{out.path} learns on SST-M's memory, which cannot be reviewed. Name a new model."
             )
-        self.out, self.opened, self.encoder, self.framing, self._sources = (
-            out,
-            opened,
-            encoder,
-            framing,
-            sources,
-        )
-        self._journal, self._began = read_journal(journal_path(out.path)), now()
-        self._size, self._settings = (
-            (opened.size, opened.settings) if opened else (encoder.size, MemorySettings(capacity=4000))
-        )
+        self.out, self.opened, self.encoder, self.framing = out, opened, encoder, framing
+        self._sources, self._journal, self._began = sources, read_journal(journal_path(out.path)), now()
+        self._size = opened.size if opened else encoder.size
+        self._settings = opened.settings if opened else MemorySettings(capacity=4000)
+        self._start, self._ledger = start_of(None, encoder), Ledger()
         self.desk: Desk | None = None
         self.work, self.failure, self.saved, self.saves = Work("Reading the footage"), "", False, 0
         self.run = secrets.token_hex(4)
@@ -97,9 +92,10 @@ class Session:
         knowledge = self._classifying(model) if model else None
         self._start = start_of(knowledge, self.encoder)
         desk = self._desk_for(reel, knowledge)
-        untaught = any(each.kind != "skip" and each.number not in desk.learned for each in desk.answers)
+        learned = self._ledger.learned
+        untaught = any(each.kind != "skip" and each.number not in learned for each in desk.answers)
         changed = model is not self.opened or (model and model.framing != self.framing)
-        if untaught or changed or desk.learned.intersection(desk.journal.withdrawn):
+        if untaught or changed or learned.intersection(desk.journal.withdrawn):
             desk.lessons_changed = 0
         self.saved, _ = bool(knowledge), desk.question
         self.desk, self.work = desk, Work()
@@ -144,35 +140,26 @@ class Session:
         return learned._replace(teacher=knowledge.teacher)
 
     def _desk_for(self, reel: Reel, knowledge: PlaceKnowledge | None) -> Desk:
-        """Where the model and the file differ on an answer's class, as after `undo`, the model holds."""
-        archive, classes = self._start.archive, self._start.classes
-        held = {
-            int(number): classes[k]
-            for number, k in zip(archive.digests, archive.labels, strict=True)
-            if k >= 0
-        }
-        answers = tuple(
-            dataclasses.replace(each, label=held.get(each.number, each.label))
-            for each in self._journal.answers
-        )
+        journal = self._journal
+        if self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
+            journal, self._ledger = reconciled(journal, self._start, frozenset(self.opened.knowledge.answers))
         streams = [np.stack(reel.keys[each.rows.start : each.rows.stop]) for each in reel.streams]
-        pupil = Pupil(self.encoder, streams, np.array(reel.bare))
-        desk = Desk(reel, pupil, journal_path(self.out.path), self._journal.having(answers))
-        if knowledge and self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
-            desk.learned, desk.model_scores = set(self.opened.knowledge.answers), pupil.scores(knowledge)
-        had = in_force([each for each in answers if each.number in desk.learned])
-        self._learned_spans = {(each.number, each.start, each.end) for each in had}
-        desk.outdated = {each.number for each in had if each.kind == "class"} - held.keys()
-        if knowledge and (
-            undone := set(self._journal.taught).intersection(each.number for each in answers) - desk.learned
-        ):
-            desk.outdated |= undone
+        pupil, ledger = Pupil(self.encoder, streams, np.array(reel.bare)), self._ledger
+        desk = Desk(reel, pupil, journal_path(self.out.path), journal)
+        desk.given, desk.hidden = (
+            without(self._start, journal.withdrawn).classes,
+            ledger.corrected | ledger.undone,
+        )
+        desk.model_scores = pupil.scores(knowledge) if knowledge else {}
+
+        lacking = [
+            each for each in in_force(journal.answers) if each.label and each.number not in ledger.learned
+        ]
+        if any(each.stream in desk.streams and each.number in ledger.undone for each in lacking):
             reel.notices.append(
                 "Some earlier answers were undone. To bring them back, export the CSV and import it."
             )
-        desk.given = without(self._start, desk.journal.withdrawn).classes
-        elsewhere = [each for each in answers if each.kind == "class" and each.stream not in desk.streams]
-        if names := list(dict.fromkeys(each.source for each in elsewhere if each.number not in desk.learned)):
+        if names := list(dict.fromkeys(each.source for each in lacking if each.stream not in desk.streams)):
             reel.notices.append(
                 f"The model lacks your answers on {some_of(names)}. Name that footage too, as it was."
             )
@@ -180,35 +167,23 @@ class Session:
 
     def _solved(self, desk: Desk, start: Start) -> PlaceKnowledge | None:
         """What the model had learned stays as it is, unless it has been taken back or overruled."""
-        spans = {
-            (each.number, each.start, each.end)
-            for each in in_force(desk.answers)
-            if each.number in desk.learned
-        }
-        shown = {each.number for each in desk.answers}
-        again = {number for number, *_ in spans ^ self._learned_spans} & shown
-        kept = desk.learned - again
+        learned, again = self._ledger.learned, self._ledger.changed(desk.answers)
+        kept = learned - again
         parts = [part for part in desk.parts if part[0].kind == "none" or part[0].number not in kept]
         between = [part for part in parts if not part[2]]
         parts = [part for part in parts if part[2]] + between[:: len(between) // _MOST_SPANS + 1]
         try:
             lessons = []
             for done, part in enumerate(parts):
-                self.work = Work("Learning", done, len(parts))
-                lessons.append(
-                    Lesson(
-                        part[0].number,
-                        part[0].label or None,
-                        self._keys_of(desk, part),
-                        part[0].number not in kept,
-                    )
-                )
+                self.work, answer = Work("Learning", done, len(parts)), part[0]
+                keys = self._keys_of(desk, part)
+                lessons.append(Lesson(answer.number, answer.label or None, keys, answer.number not in kept))
             self.work = Work("Learning")
             start = without(start, again.union(desk.journal.withdrawn))
             knowledge = desk.pupil.solved(start, self._settings, [each for each in lessons if len(each.keys)])
         finally:
             self.work = Work()
-        numbers = desk.learned.union(each.number for each in desk.answers).difference(desk.journal.withdrawn)
+        numbers = learned.union(each.number for each in desk.answers).difference(desk.journal.withdrawn)
         return knowledge and knowledge._replace(answers=tuple(sorted(numbers)))
 
     def _keys_of(self, desk: Desk, part: Part) -> Keys:
@@ -226,12 +201,8 @@ class Session:
             model = VideoModel(self.encoder, self._settings, knowledge)
             if before := self.opened:
                 model = dataclasses.replace(model, knowledge=handed_over(knowledge, before.knowledge))
-                model = before.after(
-                    model,
-                    self._began,
-                    f"{DESCRIPTION} {some_of([each.name for each in self._sources])}",
-                    knowledge.answers,
-                )
+                description = f"{DESCRIPTION} {some_of([each.name for each in self._sources])}"
+                model = before.after(model, self._began, description, knowledge.answers)
             self.out.save(dataclasses.replace(model, framing=self.framing))
             self.saves += 1
         elif self.opened or self.saves:

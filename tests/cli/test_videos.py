@@ -411,11 +411,11 @@ def test_a_model_takes_its_weights_from_the_cache_until_it_is_packed(tcoh, video
     assert tcoh("pack", small, f"--out={packed}").code == 0
     assert small.stat().st_size < 1e6 < 80e6 < packed.stat().st_size
 
-    def offline(_):
+    def offline(*_, **__):
         raise model_file.InputError("no network")
 
     other = {name: 2 * each for name, each in model_file.load_pretrained().items()}
-    for load, message in ((lambda _: other, "are not those"), (offline, "`tcoh pack`")):
+    for load, message in ((lambda *_, **__: other, "are not those"), (offline, "`tcoh pack`")):
         monkeypatch.setattr(model_file, "load_pretrained", load)
         result = tcoh("evaluate", small, videos / "test")
         assert (result.code, message in result.err) == (2, True)

@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av.device
 import av.logging
@@ -56,13 +56,13 @@ def open_camera(source: Source) -> InputContainer:
     elif not (url := {each.number: each.url for each in list_cameras()}.get(int(asked["number"]), "")):
         raise InputError(f"{source.name}: no such camera. `tcoh cameras` lists them.")
     options = {name: asked[name] for name in ("video_size", "framerate") if asked and asked[name]}
-    attempts = [options]
+    attempts: list[dict[str, Any]] = [options]
     if demuxer == "avfoundation" and "framerate" not in options:
         attempts = [options | {"framerate": rate} for rate in _USUAL_RATES]
     for attempt in attempts:
         with _ffmpeg_errors() as log:
             try:
-                return video.open_container(url, demuxer, patience=None, **attempt)
+                return video.open_container(url, demuxer, **attempt)
             except av.FFmpegError as error:
                 reason = error.strerror
     said = "".join(f"\n  {line.strip()}" for *_, line in log)  # A Mac lists the camera's modes there.

@@ -53,7 +53,10 @@ KINDS = {
         Incremental,
     ),
     "places": Kind(
-        catalogue.find_methods, ("data.folder", "data.ignored", "data.batches", "places"), _places, Places
+        catalogue.find_methods,
+        ("data.folder", "data.ignored", "data.whole", "data.batches", "places"),
+        _places,
+        Places,
     ),
     "baseline": Kind(baseline.find_methods, _NAMED, _stills, baseline.Baseline),
     "semi_supervised": Kind(

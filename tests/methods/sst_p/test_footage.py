@@ -105,7 +105,8 @@ def test_a_quiet_place_passes_only_in_varied_company():
 
 def archive_with(labels, files, cuts=None):
     count = len(labels)
-    return Archive(np.zeros((count, 1)), labels, files, steady(count) if cuts is None else cuts, files)
+    cuts = steady(count) if cuts is None else cuts
+    return Archive(np.zeros((count, 1)), labels, files, cuts, files, np.zeros((count, 0)))
 
 
 def test_a_cut_survives_the_loss_of_its_frame():
