@@ -122,15 +122,17 @@ class Pupil:
 
     def _unseen(self, archive: Archive) -> Archive:
         """The files of which most frames are not in `archive`. A teacher has been shown them all."""
+        if archive.hints.any():
+            return subset(self.footage, np.zeros_like(self._bare))
         files = self.footage.files
         seen = matched(self.footage, archive.keys[archive.labels < 0], self.encoder.views, loosely=True)
         new = (2 * np.bincount(files, seen) < np.bincount(files))[files]
-        return subset(self.footage, new & ~self._bare & (not archive.hints.any()))
+        return subset(self.footage, new & ~self._bare)
 
 
 def start_of(knowledge: PlaceKnowledge | None, encoder: Encoder) -> Start:
     if knowledge is None:
-        return Start((), empty_archive(sum(encoder.backbone.views.values())), np.zeros(0, int))
+        return Start((), empty_archive(encoder.backbone.width), np.zeros(0, int))
     return Start(knowledge.classes, knowledge.archive, knowledge.verdicts, knowledge.teacher)
 
 

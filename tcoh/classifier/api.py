@@ -7,7 +7,7 @@ import numbers
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
@@ -20,7 +20,15 @@ from tcoh.classifier.model import VideoModel
 from tcoh.classifier.model_file import load_model
 from tcoh.classifier.model_output import claim_model
 from tcoh.classifier.predictions import Prediction, Segment, prediction_of, segment_of
-from tcoh.classifier.stream import Chunk, Shot, encode_labelled, encode_shots, flatten_labelled, read_shots
+from tcoh.classifier.stream import (
+    Chunk,
+    Progress,
+    encode_labelled,
+    encode_shots,
+    flatten_labelled,
+    read_shots,
+    with_bar,
+)
 from tcoh.classifier.summaries import confusion, scores_of
 from tcoh.classifier.tuning import add_labelled, check_strategy, make_tuner
 from tcoh.classifier.words import parse_classes
@@ -44,7 +52,8 @@ class Model:
     def __init__(
         self, state: VideoModel, *, verbose: bool = False, bars: bool = True, report: str = ""
     ) -> None:
-        self.state, self.report, self._bars = state, report, verbose and bars
+        self.state, self.report = state, report
+        self._progress: Progress = with_bar if verbose and bars else iter
         self._say = functools.partial(_say, verbose)
         self._reader = functools.cache(readings.Reader)  # Each keeps the classifier on the device.
 
@@ -181,9 +190,6 @@ class Model:
             found = readings.read_all(model, encode_shots(shots, encoder), unknown=unknown)
         return readings.smooth(found, unknown=unknown, regions=regions) if smooth else found
 
-    def _progress(self, shots: Iterable[Shot]) -> Iterable[Shot]:
-        return _progress(self._bars, shots)
-
 
 def load(path: Name, *, verbose: bool = False) -> Model:
     """Opens a model's file. With `verbose`, its methods show progress and notices on standard error."""
@@ -217,7 +223,8 @@ def fit(
         fps: As for `Model.tune`.
         verbose: As for `load`.
     """
-    say, progress = functools.partial(_say, verbose), functools.partial(_progress, verbose)
+    say = functools.partial(_say, verbose)
+    progress: Progress = with_bar if verbose else iter
     if not isinstance(capacity, numbers.Integral) or not isinstance(size, numbers.Integral | None):
         raise InputError(f"capacity and size must be whole numbers, not {capacity!r} and {size!r}")
     phrases, framing = parse_classes(_listed(classes)), Framing(regions=parse_regions(_listed(regions)))
@@ -262,7 +269,3 @@ def _say(verbose: bool, *lines: str) -> None:
         tqdm.write("\n".join(lines), file=sys.stderr)
     elif lines:
         warnings.warn("\n".join(lines), stacklevel=3)
-
-
-def _progress(verbose: bool, shots: Iterable[Shot]) -> Iterable[Shot]:
-    return tqdm(shots, unit=" frames", leave=False, disable=None) if verbose else shots

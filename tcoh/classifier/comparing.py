@@ -34,7 +34,7 @@ class Difference(NamedTuple):
 
 @dataclasses.dataclass
 class Score:
-    """The counts of a comparison. `right` has the frames that each model got, and `won` the clips."""
+    """The counts of a comparison. `right` has each model's frames, and `leads` the new one's lead by clip."""
 
     frames: int = 0
     differing: int = 0
@@ -53,9 +53,9 @@ class Score:
         lines = [f"The models differ on {self.differing:,} of {self.frames:,} frames."]
         if not self.labelled:
             return lines
-        shares = {name: f"{self.right[side] / self.labelled:.1%}" for side, name in (("old", 0), ("new", 1))}
+        before, after = (self.right[side] / self.labelled for side in ("old", "new"))
         lines.append(
-            f"Of {self.labelled:,} labelled frames, {old} gets {shares[0]} and {new} gets {shares[1]}."
+            f"Of {self.labelled:,} labelled frames, {old} gets {before:.1%} and {new} gets {after:.1%}."
         )
         if not (lead := self.right["new"] - self.right["old"]):
             return [*lines, "They are right equally often."]

@@ -58,7 +58,7 @@ def fit(
 def of_words(encoder: Encoder, capacity: int, classes: tuple[str, ...], teacher: Teacher) -> VideoModel:
     """A new model that has seen no frame."""
     room_for(settings := MemorySettings(capacity=capacity), len(classes))
-    archive = empty_archive(sum(encoder.backbone.views.values()))
+    archive = empty_archive(encoder.backbone.width)
     return VideoModel(encoder, settings, WordKnowledge(classes, archive, teacher))
 
 

@@ -142,8 +142,8 @@ class Reader:
     def read(self, model: VideoModel, chunk: Chunk) -> list[Reading]:
         regions = len(model.framing.names)
         context = max(_CONTEXT, regions)
-        keys = chunk.keys
-        if keys.shape[1] != sum((encoder := model.reading_encoder).backbone.views.values()):
+        keys, encoder = chunk.keys, model.reading_encoder
+        if keys.shape[1] != encoder.backbone.width:
             keys = np.concatenate([each.keys for each in encode_shots(chunk.shots, encoder)])
         if self._context is None or self._context.shape[1] != keys.shape[1]:
             self._context = np.zeros((context, keys.shape[1]), np.float32)
@@ -207,22 +207,22 @@ def _smoothed(
 
 def label_runs(readings: Iterable[Reading]) -> Iterator[Stretch]:
     """One stretch for each run of frames with the same label."""
-    return stretches(readings, lambda _, reading: False)
+    return _stretches(readings, at_cuts=False)
 
 
 def clips(readings: Iterable[Reading]) -> Iterator[Stretch]:
     """One stretch from each cut, or change of label, to the next."""
-    return stretches(readings, lambda _, reading: reading.cut)
+    return _stretches(readings, at_cuts=True)
 
 
-def stretches(readings: Iterable[Reading], parts: Callable[[Reading, Reading], bool]) -> Iterator[Stretch]:
-    """Each region's runs of one label, in the order of their ends. `parts` can end one sooner."""
+def _stretches(readings: Iterable[Reading], *, at_cuts: bool) -> Iterator[Stretch]:
+    """Each region's runs of one label, in the order of their ends."""
     for _, source in itertools.groupby(readings, operator.attrgetter("source")):
         growing: dict[str, tuple[Stretch, Reading]] = {}  # With the sum of the beliefs, and the last reading.
         for reading in source:
             frame, beliefs = reading.frame, reading.beliefs
             run, last = growing.get(frame.region, (None, reading))
-            if run and (last.beliefs.argmax() != beliefs.argmax() or parts(last, reading)):
+            if run and (last.beliefs.argmax() != beliefs.argmax() or (at_cuts and reading.cut)):
                 yield run._replace(beliefs=run.beliefs / run.frames)
                 run = None
             run = run or Stretch(frame, frame, 0, np.zeros(len(beliefs)))

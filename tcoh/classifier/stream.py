@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from tcoh.data.footage import WHOLE, Frame, Framing, Source, check_videos, read_frames
 from tcoh.data.footage.source import OnDamage
@@ -78,6 +79,11 @@ class LabelledKeys(NamedTuple):
 
 Labelled = Mapping[str, Sequence[Source]]
 Progress = Callable[[Iterable[Shot]], Iterable[Shot]]
+
+
+def with_bar(shots: Iterable[Shot]) -> Iterable[Shot]:
+    """Shows progress, if standard error is a terminal."""
+    return tqdm(shots, unit=" frames", leave=False, disable=None)
 
 
 def read_shots(

@@ -39,11 +39,12 @@ def main(arguments: Sequence[str]) -> None:
 
     from tcoh.classifier.export import export_model
     from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.stream import with_bar
 
     sources = sources_of(inputs, footage.say)
     model, path = footage.open_model(name), user_path(given.out)
     report = export_model(
-        model, path, int8=given.int8, sample=sources, frames=given.frames, progress=footage.progress
+        model, path, int8=given.int8, sample=sources, frames=given.frames, progress=with_bar
     )
     print(*_describe(report, has_network=bool(model.reading_encoder.backbone.network)), sep="\n")
     print(f"Saved {path}")

@@ -20,7 +20,6 @@ if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     from tcoh.classifier.model import VideoModel
     from tcoh.classifier.model_output import ModelOutput
     from tcoh.classifier.predictions import Prediction
-    from tcoh.classifier.stream import Shot
     from tcoh.data.footage import Frame
 
 COLUMNS = ("source", "frame", "seconds", "label", "confidence")
@@ -66,10 +65,6 @@ def define_unknown(given: flags.FlagValues) -> None:
 def say(message: str) -> None:
     """Messages go to standard error, which leaves standard output to the results."""
     tqdm.write(message, file=sys.stderr)
-
-
-def progress(shots: Iterable[Shot]) -> Iterable[Shot]:
-    return tqdm(shots, unit=" frames", leave=False, disable=None)
 
 
 def open_model(name: str, *, history: bool = False) -> VideoModel:

@@ -74,6 +74,11 @@ class Backbone:
     stranger: float = 1.0
     compiled: bool = True
 
+    @property
+    def width(self) -> int:
+        """The length of a key."""
+        return sum(self.views.values())
+
 
 def _all_views(images: Array, tokens: Array) -> Array:
     small = views.resized(images, views.SMALL_SIDE)

@@ -111,7 +111,7 @@ class Desk:
 
     def answer(self, rows: range, kind: Kind, label: str, *, asked: bool) -> Answer:
         """For a question, or for a range that was selected, which overrules earlier answers."""
-        stream = self.reel.streams[self.reel.stream_at(rows[0])]
+        stream = self.reel.stream_at(rows[0])
         if rows[-1] not in stream.rows:
             raise InputError("A range must lie in one video.")
         if asked and self.settled[rows].any():

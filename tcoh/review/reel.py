@@ -63,8 +63,8 @@ class Reel:
     pictures: list[bytes] = dataclasses.field(default_factory=list)
     notices: list[str] = dataclasses.field(default_factory=list)
 
-    def stream_at(self, row: int) -> int:
-        return next(number for number, each in enumerate(self.streams) if row in each.rows)
+    def stream_at(self, row: int) -> Stream:
+        return next(each for each in self.streams if row in each.rows)
 
     def rows_in(self, stream: Stream, start: float, end: float) -> range:
         rows = stream.rows

@@ -12,7 +12,7 @@ from PIL import Image
 from tcoh.data.footage.framing import Framing
 from tcoh.data.footage.hdr import to_standard_range
 from tcoh.data.footage.source import Pixels
-from tcoh.data.footage.square import AREA_AVERAGE, Cut, Scaler, centre_crop, flatten_alpha
+from tcoh.data.footage.square import AREA_AVERAGE, Cut, Scaler, centre_crop, flatten_alpha, preview_of
 
 _CROPPABLE = "yuv420p|yuv422p|yuv444p|yuv444p16le|yuva444p16le|rgb24|rgba"
 
@@ -55,14 +55,10 @@ class Display:
 
     def render(self, frame: av.VideoFrame, name: str) -> list[Cut]:
         framing = self._framing
-        cuts = (
-            self._scaler.cut(self._picture(frame), framing, name)
-            if framing.regions or framing.preview
-            else []
-        )
         if framing.regions:
-            return cuts
-        return [Cut(self._square(frame), "", self.shape, cuts[0].preview if cuts else None)]
+            return self._scaler.cut(self._picture(frame), framing, name)
+        preview = preview_of(self._picture(frame), framing.preview) if framing.preview else None
+        return [Cut(self._square(frame), "", self.shape, preview)]
 
     def _picture(self, frame: av.VideoFrame) -> Image.Image:
         form = "rgba" if self._has_alpha else "rgb24"

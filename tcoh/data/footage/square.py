@@ -41,6 +41,11 @@ def flatten_alpha(image: Image.Image) -> Image.Image:
     return flat
 
 
+def preview_of(image: Image.Image, longest: int) -> Pixels:
+    (small := image.copy()).thumbnail((longest, longest))
+    return np.asarray(small)
+
+
 class Cut(NamedTuple):
     """What a framing takes from one picture. The fields are those of a `Frame`."""
 
@@ -74,10 +79,7 @@ class Scaler:
             boxes = list(framing.boxes(*image.size, name))
         elif not framing.whole:
             boxes = [("", *centre_crop(*image.size))]
-        preview = None
-        if framing.preview:
-            (small := image.copy()).thumbnail((framing.preview,) * 2)
-            preview = np.asarray(small)
+        preview = preview_of(image, framing.preview) if framing.preview else None
         return [
             Cut(self.scale_image(image.crop((x, y, x + width, y + height))), region, image.size, preview)
             for region, x, y, width, height in boxes

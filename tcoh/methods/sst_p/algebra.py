@@ -22,6 +22,12 @@ def padded(rows: np.ndarray, value: float = 0) -> np.ndarray:
     return np.pad(rows.astype(np.float32, copy=False), padding, constant_values=value)
 
 
+def leads(scores: Beliefs) -> Float[np.ndarray, " frame"]:
+    """How far each frame's best class is ahead of the next."""
+    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+    return best - second
+
+
 def pairwise(rows: Rows, others: Rows | None = None) -> Pairs:
     """The squared distance from each row to each of the `others`, which by default are the rows again."""
     left = jnp.asarray(padded(rows))

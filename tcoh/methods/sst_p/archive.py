@@ -11,7 +11,7 @@ from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise
 from tcoh.methods.sst_p.blend import GENERAL, available
 from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
 from tcoh.methods.sst_p.links import Labels, class_gap
-from tcoh.methods.sst_p.metric import Views
+from tcoh.methods.sst_p.metric import Views, embed, fit_metric
 from tcoh.methods.sst_p.places import moves_of
 
 Mask = Bool[np.ndarray, " frame"]
@@ -171,6 +171,12 @@ def thinning(archive: Archive, unlabelled_cells: np.ndarray, capacity: int) -> M
     for rows, quota in zip(members, quotas, strict=True):
         kept[rows[((np.arange(quota) + 0.5) * len(rows) / max(quota, 1)).astype(int)]] = True
     return kept
+
+
+def steady_points(archive: Archive, views: Views) -> Rows:
+    """The views under the general blend, with what changes inside a run damped. It needs no labels."""
+    keys = archive.keys.astype(np.float32)
+    return embed(fit_metric(keys, archive.cuts < CUT, views, available(GENERAL, views)), views, keys)
 
 
 def _plain_points(keys: Rows, views: Views) -> Rows:

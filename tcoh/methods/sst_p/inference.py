@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tcoh.methods.sst_p.algebra import Beliefs, Pairs, Rows, along_time, inverse, pairwise, ridge_solve
+from tcoh.methods.sst_p.algebra import Beliefs, Pairs, Rows, along_time, inverse, leads, pairwise, ridge_solve
 from tcoh.methods.sst_p.cuts import Chances
 from tcoh.methods.sst_p.links import Labels
 from tcoh.methods.sst_p.places import Places, familiar
@@ -128,8 +128,7 @@ def diffused(values: Beliefs, graph: scipy.sparse.sparray) -> Beliefs:
 
 def sharpened(scores: Beliefs) -> Beliefs:
     """A softmax, scaled so that the best class leads by 3 in the median frame. One scale serves any task."""
-    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
-    scale = _LEAD / max(np.median(best - second), 1e-9)
+    scale = _LEAD / max(np.median(leads(scores)), 1e-9)
     return scipy.special.softmax(scale * scores, axis=1) + _FLOOR / scores.shape[1]
 
 

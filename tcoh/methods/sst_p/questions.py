@@ -6,12 +6,10 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Int
 
-from tcoh.methods.sst_p.algebra import Beliefs, Pairs, pairwise
-from tcoh.methods.sst_p.archive import Archive, Mask
-from tcoh.methods.sst_p.blend import GENERAL, available
-from tcoh.methods.sst_p.cuts import CUT
+from tcoh.methods.sst_p.algebra import Beliefs, Pairs, leads, pairwise
+from tcoh.methods.sst_p.archive import Archive, Mask, steady_points
 from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.metric import Views, embed, fit_metric
+from tcoh.methods.sst_p.metric import Views
 from tcoh.methods.sst_p.places import cluster, scenes_of
 
 _PENALTY = 0.1
@@ -30,9 +28,8 @@ class Pool(NamedTuple):
 
 def make_pool(archive: Archive, views: Views) -> Pool:
     """It needs no labels. Each place's mean is taken out, so that an answer also speaks for other places."""
-    keys = archive.keys.astype(np.float32)
-    points = embed(fit_metric(keys, archive.cuts < CUT, views, available(GENERAL, views)), views, keys)
-    places = cluster(scenes_of(keys, archive.files, views), 1)[archive.files]
+    points = steady_points(archive, views)
+    places = cluster(scenes_of(archive.keys.astype(np.float32), archive.files, views), 1)[archive.files]
     for place in np.unique(places):
         points[places == place] -= points[places == place].mean(axis=0)
     distances = pairwise(points)
@@ -66,8 +63,7 @@ def doubt(scores: Beliefs) -> np.ndarray:
     """1 where the two best classes tie, and 0 where one leads as at a label."""
     if scores.shape[1] < 2:
         return np.ones(len(scores), np.float32)
-    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
-    return (1 - (best - second)).clip(0, 1)
+    return (1 - leads(scores)).clip(0, 1)
 
 
 def next_question(pool: Pool, scores: Beliefs, settled: Mask) -> range:

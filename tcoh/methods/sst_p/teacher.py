@@ -6,13 +6,12 @@ import numpy as np
 import scipy.special
 from jaxtyping import Float
 
-from tcoh.methods.sst_p.algebra import Beliefs, Rows, along_time, pairwise
-from tcoh.methods.sst_p.archive import Archive, Mask
-from tcoh.methods.sst_p.blend import GENERAL, available
-from tcoh.methods.sst_p.cuts import CUT, Chances, runs_of
+from tcoh.methods.sst_p.algebra import Beliefs, Rows, along_time, leads, pairwise
+from tcoh.methods.sst_p.archive import Archive, Mask, steady_points
+from tcoh.methods.sst_p.cuts import Chances, runs_of
 from tcoh.methods.sst_p.inference import sharpened
 from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.metric import Views, embed, fit_metric
+from tcoh.methods.sst_p.metric import Views
 from tcoh.methods.sst_p.places import varied_enough, variety
 from tcoh.methods.sst_p.sorting import places_of
 
@@ -69,14 +68,12 @@ def hints_of(archive: Archive, views: Views) -> Beliefs:
 
     A place and a wording favour some classes. Where a place shows several, that bias is taken out.
     """
-    keys, classes = archive.keys.astype(np.float32), archive.hints.shape[1]
-    metric = fit_metric(keys, archive.cuts < CUT, views, available(GENERAL, views))
-    distances = pairwise(embed(metric, views, keys))
+    distances, classes = pairwise(steady_points(archive, views)), archive.hints.shape[1]
 
     def variety_of(rows: np.ndarray) -> float:
         return variety(distances[np.ix_(rows, rows)], archive.cuts[rows], classes)
 
-    places = places_of(archive, np.arange(len(keys)), views, variety_of, classes)
+    places = places_of(archive, np.arange(len(distances)), views, variety_of, classes)
     members = [np.flatnonzero(places == place) for place in np.unique(places)]
     logits, seen = archive.hints.copy(), ~np.isnan(archive.hints[:, 0])
     for rows, varied in zip(members, varied_enough(np.array(list(map(variety_of, members)))), strict=True):
@@ -89,8 +86,7 @@ def hints_of(archive: Archive, views: Views) -> Beliefs:
 
 def _is_unanimous(logits: Beliefs) -> bool:
     """Whether nearly all frames clearly show one class, which a bias would hardly explain."""
-    second, best = np.partition(logits, -2, axis=1)[:, -2:].T
-    clear = logits.argmax(axis=1)[best - second > _CLEAR_LEAD]
+    clear = logits.argmax(axis=1)[leads(logits) > _CLEAR_LEAD]
     return bool(np.bincount(clear, minlength=1).max() >= _NEARLY_ALL * len(logits))
 
 
