@@ -18,7 +18,7 @@ from tcoh.classifier.readings import assessor
 from tcoh.data.footage import Source
 from tcoh.errors import InputError
 from tcoh.features.encoder import keys_of
-from tcoh.graphs.nodes import graph_input, to_model
+from tcoh.graphs.nodes import Node, graph_input, to_model
 from tcoh.graphs.quantisation import halved, quantised
 from tcoh.graphs.translation import translate
 from tcoh.storage import check_writable, write_atomically
@@ -62,7 +62,7 @@ def export_model(
 
 def onnx_file(model: VideoModel, *, int8: bool = False) -> bytes:
     """The file's content, traced from the very functions that `predict` calls."""
-    encoder, assess, regions = model.reading_encoder, assessor(model, unknown=False), model.framing.regions
+    encoder, regions = model.reading_encoder, model.framing.regions
     if not encoder.backbone.compiled:
         raise InputError(
             f"cannot export the backbone {encoder.backbone.name}, which is not one of tcoh's own"
@@ -71,16 +71,18 @@ def onnx_file(model: VideoModel, *, int8: bool = False) -> bytes:
     keys = translate(
         functools.partial(keys_of, encoder.backbone, encoder.size, encoder.weights), squares, np.uint8
     )
-    probabilities = translate(
-        lambda rows: assess(rows, np.zeros(len(rows), bool))[0][:, :-1],  # The last is "no class".
-        quantised(keys) if int8 else keys,
-        np.float32,
-    )
+    probabilities = classifier_graph(model, quantised(keys) if int8 else keys, no_class=False)
     names = {"classes": model.knowledge.classes} | ({"regions": model.framing.names} if regions else {})
     metadata = {key: json.dumps(each) for key, each in names.items()}
     return to_model(
         {"probabilities": halved(probabilities) if int8 else probabilities}, metadata
     ).SerializeToString()
+
+
+def classifier_graph(model: VideoModel, keys: Node, *, no_class: bool) -> Node:
+    """Each key's probabilities. With `no_class` they have a last column of zeros, as a reading has."""
+    assess, columns = assessor(model, unknown=False), len(model.knowledge.classes) + no_class
+    return translate(lambda rows: assess(rows, np.zeros(len(rows), bool))[0][:, :columns], keys, np.float32)
 
 
 def check_onnx_path(path: Path) -> None:

@@ -111,7 +111,7 @@ def measure(
     model: VideoModel, files: Sequence[bytes], sample: Sample, progress: Progress = iter
 ) -> list[Measured]:
     """Runs the content of each file on the whole pictures, as its user will."""
-    chunks = encode_all(progress(sample.squares), lambda square: square, model.reading_encoder)
+    chunks = encode_all(progress(sample.squares), lambda square: square, model.reading_encoder.exact)
     expected = classify_keys(model, np.concatenate([keys for _, keys in chunks]))
     sessions, seconds = [open_session(content, threads=1) for content in files], np.zeros(len(files))
     outputs: list[list[np.ndarray]] = [[] for _ in files]

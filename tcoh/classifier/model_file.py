@@ -172,7 +172,9 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
     encoder = Encoder(STORED[header["backbone"]], header["size"], jax.device_put(arrays.get("weights", {})))
     if "encoder_sha256" in header:
         encoder = _with_cached_weights(path, encoder, header["encoder_sha256"])
-    settings, features = MemorySettings(**header["settings"]), encoder.features
+    # Tracing the network checks its weights, which is slow, and needless after their hash.
+    features = encoder.backbone.width if "encoder_sha256" in header else encoder.features
+    settings = MemorySettings(**header["settings"])
 
     def knowledge(about: dict[str, Any], name: str) -> Knowledge:
         classes, answers = tuple(about["classes"]), tuple(about.get("answers", ()))

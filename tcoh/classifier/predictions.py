@@ -1,11 +1,14 @@
 """What a program gets for a frame, or for a run of frames."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tcoh.classifier.readings import Reading, Stretch
+from tcoh.data.footage import Frame
+
+if TYPE_CHECKING:  # It loads JAX.
+    from tcoh.classifier.readings import Reading, Stretch
 
 
 class Prediction(NamedTuple):
@@ -38,15 +41,16 @@ class Segment(NamedTuple):
     last_seconds: float | None
 
 
-def prediction_of(reading: Reading, classes: Sequence[str]) -> Prediction:
-    _, frame, beliefs, _ = reading
+def prediction_of(reading: "Reading", classes: Sequence[str]) -> Prediction:
+    return prediction_at(reading.frame, reading.beliefs, classes)
+
+
+def prediction_at(frame: Frame, beliefs: np.ndarray, classes: Sequence[str]) -> Prediction:
     label = [*classes, ""][beliefs.argmax()]
     return Prediction(
         label, float(beliefs.max()), beliefs[:-1], frame.name, frame.index, frame.seconds, frame.region
     )
 
 
-def segment_of(run: Stretch, classes: Sequence[str]) -> Segment:
-    return Segment(
-        prediction_of(Reading(0, run.first, run.beliefs, False), classes), run.last.index, run.last.seconds
-    )
+def segment_of(run: "Stretch", classes: Sequence[str]) -> Segment:
+    return Segment(prediction_at(run.first, run.beliefs, classes), run.last.index, run.last.seconds)

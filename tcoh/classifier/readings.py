@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from tcoh.arrays import matmul, pad_rows
+from tcoh.classifier.close_calls import close_calls
 from tcoh.classifier.model import MemoryKnowledge, VideoModel, WordKnowledge
 from tcoh.classifier.stream import Chunk, encode_shots
 from tcoh.data.footage import Frame
@@ -132,10 +133,11 @@ class Reader:
     """Classifies a stream chunk by chunk. The model may change between chunks.
 
     A model of words that has not been tuned takes its teacher's keys, which are made here if need be.
+    If it `settles` close calls, those frames are encoded again in floats.
     """
 
-    def __init__(self, chunk: int, unknown: bool) -> None:
-        self._chunk, self._unknown = chunk, unknown
+    def __init__(self, chunk: int, unknown: bool, settles: bool = True) -> None:
+        self._chunk, self._unknown, self._settles = chunk, unknown, settles
         self._context: np.ndarray | None = None
         self._model: VideoModel | None = None
 
@@ -152,8 +154,17 @@ class Reader:
         if model is not self._model:
             self._model, self._assess = model, assessor(model, self._unknown, regions)
         bare = np.array([False] * context + [self._unknown and shot.bare for shot in chunk.shots])
-        assessed = self._assess(*(pad_rows(part, context + self._chunk) for part in (keys, bare)))
-        beliefs, cuts = (np.asarray(part)[context:] for part in assessed)
+
+        def assess(keys: np.ndarray) -> list[np.ndarray]:
+            assessed = self._assess(*(pad_rows(part, context + self._chunk) for part in (keys, bare)))
+            return [np.asarray(part)[context : len(keys)] for part in assessed]
+
+        beliefs, cuts = assess(keys)
+        if self._settles and encoder.is_rounded and len(close := close_calls(beliefs)):
+            again = encode_shots((chunk.shots[row] for row in close), encoder.exact)
+            keys = keys.copy()
+            keys[context + close] = np.concatenate([each.keys for each in again])
+            beliefs, _ = assess(keys)
         return [
             Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
             for row, shot in enumerate(chunk.shots)

@@ -71,7 +71,7 @@ def _predict(
     size = math.ceil(step / math.ceil(step / max(lag, _MOST_AT_ONCE)))
 
     def readings() -> Iterator[Reading]:
-        reader = Reader(size, unknown)
+        reader = Reader(size, unknown, settles=False)
         for pictures in batched(shots, step):
             model, chunks = newest_model(), []
             for some in batched(pictures, size):  # Live frames never come again, so they are not cached.

@@ -4,12 +4,13 @@ Prints CSV with the columns source,frame,seconds,label,confidence. Each frame is
 --segments adds last_frame,last_seconds, and a model with regions adds region.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse
+from tcoh.storage import user_path
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -21,6 +22,14 @@ def main(arguments: Sequence[str]) -> None:
     footage.define_unknown(given)
     name, *inputs = parse(given, __doc__, arguments, least=2)
 
+    from tcoh.classifier import photos
+
+    is_plain = not (given.smooth or given.segments or given.unknown)
+    request = photos.request_for(user_path(name), inputs) if is_plain else None
+    if request and (answered := photos.answer(request)):
+        _print([*footage.COLUMNS, *["region"] * bool(answered[0].region)], map(footage.row_of, answered))
+        return
+
     model = footage.load(name, rows=True)
     if given.segments:
         columns = [*footage.COLUMNS, "last_frame", "last_seconds"]
@@ -30,6 +39,12 @@ def main(arguments: Sequence[str]) -> None:
         columns = [*footage.COLUMNS]
         found = model.predictions(inputs, fps=given.fps, smooth=given.smooth, unknown=given.unknown)
         rows = (footage.row_of(each) for each in found)
-    write = footage.csv_output(footage.with_region(columns, model.state))
+    _print(footage.with_region(columns, model.state), rows)
+    if request and request == photos.request_for(user_path(name), inputs):  # The file has not been replaced.
+        photos.prepare(request, model.state)
+
+
+def _print(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    write = footage.csv_output(columns)
     for row in rows:
         write(row)

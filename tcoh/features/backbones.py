@@ -40,7 +40,9 @@ class Network(NamedTuple):
     prefix: str = ""
 
     def normalised(self, images: Array) -> Array:
-        return (images - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        # Spelt out along a row: ONNX Runtime broadcasts three numbers at a time very slowly.
+        mean, std = (np.tile(np.float32(each), (images.shape[2], 1)) for each in (self.mean, self.std))
+        return (images - mean) / std
 
     def tokens(self, weights: Weights, images: Array) -> Array:
         fitting = images if images.shape[1] in self.sizes else views.resized(images, self.size)

@@ -27,7 +27,8 @@ class CachedEncoder:
         self._encoder, self._database = encoder, database
 
     def __call__(self, frames: Sequence[np.ndarray], chunk: int) -> np.ndarray:
-        names = [hashlib.sha256(self._encoder.digest + frame.tobytes()).digest() for frame in frames]
+        prefix = self._encoder.cache_name
+        names = [hashlib.sha256(prefix + frame.tobytes()).digest() for frame in frames]
         found: dict[bytes, bytes] = {}
         with contextlib.suppress(sqlite3.Error):
             query = f"SELECT name, key FROM keys WHERE name IN ({', '.join('?' * len(names))})"

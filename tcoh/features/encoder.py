@@ -12,24 +12,47 @@ import jax.numpy as jnp
 import numpy as np
 from flax.errors import FlaxError
 from jaxtyping import Array, Float
+from onnxruntime import InferenceSession
 
 from tcoh.arrays import pad_rows
 from tcoh.data.files.pretrained import load_pretrained
 from tcoh.errors import InputError, unknown_choice
 from tcoh.features import own_backbone, views
-from tcoh.features.backbones import BACKBONES, SIGLIP, Backbone, Weights
+from tcoh.features.backbones import BACKBONES, DINOV2, SIGLIP, Backbone, Weights
+from tcoh.features.precision import FLOAT32, INT8, users_precision
+from tcoh.graphs.runtime import run_each
+from tcoh.graphs.store import RECIPE, session_of
 from tcoh.plugins import is_plugin
+from tcoh.scale.cores import usable_cores
 
 Keys = Float[np.ndarray, "time feature"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """A backbone, the side of the frames that it gets, and its weights."""
+    """A backbone, the side of the frames that it gets, and its weights.
+
+    A CPU runs DINOv2 in ONNX Runtime, at the `precision` given. All else runs in JAX, in float32.
+    """
 
     backbone: Backbone
     size: int
     weights: Weights
+    precision: str = dataclasses.field(default_factory=users_precision)
+
+    @property
+    def runs_graph(self) -> bool:
+        return self.backbone.network is DINOV2 and jax.default_backend() == "cpu"
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether its products have 8-bit factors."""
+        return self.runs_graph and self.precision == INT8
+
+    @functools.cached_property
+    def exact(self) -> "Encoder":
+        """The same in float32."""
+        return dataclasses.replace(self, precision=FLOAT32) if self.is_rounded else self
 
     @property
     def is_light(self) -> bool:
@@ -39,10 +62,10 @@ class Encoder:
     @property
     def chunk(self) -> int:
         """Frames encoded at once."""
-        if (
-            self.backbone.network is SIGLIP
-        ):  # One frame fills a CPU, and padding a lone photo would cost seconds.
-            return 2
+        if self.backbone.network is SIGLIP:
+            return 2  # One frame fills a CPU, and padding a lone photo would cost seconds.
+        if self.runs_graph:
+            return min(16 * usable_cores(), 256)
         return 64 if self.is_light else own_backbone.CHUNK
 
     @property
@@ -64,11 +87,29 @@ class Encoder:
 
     @functools.cached_property
     def digest(self) -> bytes:
-        """The same for two encoders that give the same keys."""
+        """The same for two encoders that give the same keys in float32."""
         digest = hashlib.sha256(f"{self.backbone.name} {self.size}".encode())
         for leaf in jax.tree.leaves(self.weights):
-            digest.update(np.asarray(leaf).tobytes())
+            digest.update(np.ascontiguousarray(leaf).data)
         return digest.digest()
+
+    @property
+    def cache_name(self) -> bytes:
+        return self.digest + f"{INT8} {RECIPE}".encode() * self.is_rounded
+
+    def graph_name(self, side: int, dtype: str) -> str:
+        return f"keys-{self.digest.hex()}-{side}-{dtype}-{INT8 if self.is_rounded else FLOAT32}"
+
+    def session(self, side: int, dtype: str) -> InferenceSession:
+        """Runs `keys_of` on one frame of that side and type."""
+        if (side, dtype) not in self._sessions:
+            build = functools.partial(_key_graph, self, side, dtype)
+            self._sessions[side, dtype] = session_of(self.graph_name(side, dtype), build)
+        return self._sessions[side, dtype]
+
+    @functools.cached_property
+    def _sessions(self) -> dict[tuple[int, str], InferenceSession]:
+        return {}
 
     def without_scene(self, keys: Keys) -> Keys:
         """The views that describe the object."""
@@ -77,8 +118,11 @@ class Encoder:
     def __call__(self, frames: Sequence[np.ndarray], chunk: int) -> Keys:
         """The keys of at most `chunk` square RGB frames, in bytes or in 0..1.
 
-        Fewer are padded, so that nothing is compiled again.
+        For JAX, fewer are padded, so that nothing is compiled again.
         """
+        if self.runs_graph:
+            frames = [each if each.dtype == np.uint8 else each.astype(np.float32) for each in frames]
+            return run_each(self.session(len(frames[0]), frames[0].dtype.name), frames)
         encode = _compiled_keys if self.backbone.compiled else keys_of
         padded = pad_rows(np.stack(frames), chunk, "edge")
         return np.asarray(encode(self.backbone, self.size, self.weights, padded))[: len(frames)]
@@ -108,7 +152,8 @@ def make_encoder(
     checkpoint = load_pretrained(network.name, path=weights_path, prefix=network.prefix)
     try:
         encoder = Encoder(backbone, size, jax.device_put(network.weights(checkpoint)))
-        _ = encoder.features
+        if weights_path:
+            _ = encoder.features
     except (KeyError, ValueError, FlaxError) as error:
         raise InputError(f"{weights_path}: these are not the weights of {network.name}") from error
     return encoder
@@ -117,6 +162,19 @@ def make_encoder(
 def keys_of(backbone: Backbone, size: int, weights: Weights, pixels: Any) -> Array:
     images = views.resized(pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels, size)
     return backbone.keys(images, backbone.network and backbone.network.tokens(weights, images))
+
+
+def _key_graph(encoder: Encoder, side: int, dtype: str) -> bytes:
+    from tcoh.graphs import nodes, primitives, quantisation, translation
+
+    keys = translation.translate(
+        functools.partial(keys_of, encoder.backbone, encoder.size, encoder.weights),
+        nodes.graph_input("frame", dtype, (1, side, side, 3)),
+        dtype,
+        {"attend_by_head": primitives.runtime_attention},
+    )
+    keys = quantisation.quantised(keys, by_token=False) if encoder.is_rounded else keys
+    return nodes.to_model({"key": keys}).SerializeToString()
 
 
 _compiled_keys = jax.jit(keys_of, static_argnums=(0, 1))

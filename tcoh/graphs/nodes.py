@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 OPSET = 20  # The first with Gelu.
+RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators, which an export must not use.
 _INPUT, _MISSING = "input", "missing"
 _SHARED_SIZE = 16  # Equal constants with no more elements are stored once.
 
@@ -102,6 +103,8 @@ def to_model(outputs: Mapping[str, Node], metadata: Mapping[str, str] = {}) -> o
         else:
             inputs = [name_of(each) for each in node.inputs]
             graph.node.append(helper.make_node(node.operator, inputs, [name], name, **node.attributes))
+    if any(each.domain == RUNTIME_DOMAIN for each in graph.node):
+        model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
     for name, node in outputs.items():
         graph.node.append(helper.make_node("Identity", [names[node]], [name]))
         graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, node.shape))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcoh.graphs.nodes import Node, Value, cast, integers, op
+from tcoh.graphs.nodes import RUNTIME_DOMAIN, Node, Value, cast, integers, op
 
 _ELEMENTWISE = {
     **{name: name.title() for name in ("abs", "add", "sub", "mul", "div", "neg", "max", "min", "sign")},
@@ -38,6 +38,14 @@ def translate_primitive(equation: Any, inputs: Sequence[Value]) -> list[Node]:
         raise NotImplementedError(name)
     results = _RULES[name](equation, *inputs)
     return results if isinstance(results, list) else [results]
+
+
+def runtime_attention(query: Any, key: Any, value: Any) -> Node:
+    """Stands in for `transformer.attend_by_head`, in a graph that only ONNX Runtime will run."""
+    flat = [_reshaped(each, (*each.shape[:2], math.prod(each.shape[2:]))) for each in (query, key, value)]
+    attended = op("MultiHeadAttention", *flat, num_heads=query.shape[2], domain=RUNTIME_DOMAIN)
+    attended.shape = flat[0].shape
+    return _reshaped(attended, query.shape)
 
 
 def _without_leading_ones(value: Value) -> Value:

@@ -1,12 +1,38 @@
 """Runs a graph."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as state
+
+from tcoh.scale.cores import usable_cores
 
 _FATAL_ONLY = 4  # Its errors are raised too, so nothing need be printed.
+# They have no base class of their own. A path that is not UTF-8 gives the TypeError.
+LOAD_ERRORS = (
+    state.NoSuchFile,
+    state.Fail,
+    state.InvalidArgument,
+    state.InvalidGraph,
+    state.InvalidProtobuf,
+    TypeError,
+)
 
 
-def open_session(content: bytes, threads: int = 0) -> onnxruntime.InferenceSession:
+def open_session(graph: bytes | Path, threads: int = 0) -> onnxruntime.InferenceSession:
     """On the CPU. With no `threads` it uses every core."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def run_each(session: onnxruntime.InferenceSession, items: Sequence[np.ndarray]) -> np.ndarray:
+    """A batch of one on each core. No core waits for another, and no item affects another's rounding."""
+    name = session.get_inputs()[0].name
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return np.concatenate(list(pool.map(lambda item: session.run(None, {name: item[None]})[0], items)))

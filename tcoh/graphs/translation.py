@@ -1,6 +1,6 @@
 """Traces a JAX function into a graph, so that the JAX code stays the only definition of a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,20 +13,23 @@ from tcoh.graphs.primitives import translate_primitive
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 
+Shortcuts = Mapping[str, Callable[..., Node]]
 
-def translate(function: Callable[[Any], Any], argument: Node, dtype: Any) -> Node:
+
+def translate(function: Callable[[Any], Any], argument: Node, dtype: Any, shortcuts: Shortcuts = {}) -> Node:
     """Applies a function from one array to another to a node of a fixed shape.
 
     All that does not depend on the argument, such as a resized position embedding, is worked out now.
+    `shortcuts` build the nodes for the jitted functions of their names.
     """
     traced = jax.make_jaxpr(function)(jax.ShapeDtypeStruct(argument.shape, dtype))
-    (result,) = _interpret(traced, [argument])
+    (result,) = _interpret(traced, [argument], shortcuts)
     if not isinstance(result, Node):
         raise ValueError("the function ignores its argument")
     return fused(result)
 
 
-def _interpret(traced: Any, arguments: Sequence[Value]) -> list[Value]:
+def _interpret(traced: Any, arguments: Sequence[Value], shortcuts: Shortcuts) -> list[Value]:
     jaxpr = traced.jaxpr
     values: dict[Any, Value] = dict(zip(jaxpr.constvars, map(np.asarray, traced.consts), strict=True))
     values.update(zip(jaxpr.invars, arguments, strict=True))
@@ -36,14 +39,17 @@ def _interpret(traced: Any, arguments: Sequence[Value]) -> list[Value]:
         return np.asarray(atom.val, dtype) if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
-        values.update(zip(equation.outvars, _apply(equation, list(map(read, equation.invars))), strict=True))
+        results = _apply(equation, list(map(read, equation.invars)), shortcuts)
+        values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 
 
-def _apply(equation: Any, inputs: list[Value]) -> Sequence[Value]:
+def _apply(equation: Any, inputs: list[Value], shortcuts: Shortcuts) -> Sequence[Value]:
     primitive, parameters = equation.primitive, equation.params
+    if primitive.name in _CALLS and parameters.get("name") in shortcuts:
+        return [shortcuts[parameters["name"]](*inputs)]
     if primitive.name in _CALLS:
-        return _interpret(parameters.get("jaxpr") or parameters["call_jaxpr"], inputs)
+        return _interpret(parameters.get("jaxpr") or parameters["call_jaxpr"], inputs, shortcuts)
     if not any(each.aval.size for each in equation.outvars):  # ONNX Runtime is unreliable on empty arrays.
         return [np.zeros(each.aval.shape, each.aval.dtype) for each in equation.outvars]
     if not any(isinstance(each, Node) for each in inputs):

@@ -63,9 +63,12 @@ def _edge_histograms(images: Float[Array, "time side side"]) -> Maps:
 
 def colour_counts(images: Float[Array, "time side side 3"], weights: np.ndarray) -> Float[Array, "time 125"]:
     """The square roots of an RGB histogram. A pixel's weight is shared between the colours around it."""
-    shares = jnp.maximum(1 - jnp.abs(images[..., None] * (_COLOUR_LEVELS - 1) - np.arange(_COLOUR_LEVELS)), 0)
-    channels = jnp.moveaxis(shares, 3, 0)
-    counts = jnp.einsum("yx,tyxr,tyxg,tyxb->trgb", weights / weights.sum(), *channels, precision=_PRECISION)
+    channels = jnp.moveaxis(images, 3, 0).reshape(3, len(images), 1, -1)  # Pixels are last, for speed.
+    levels = np.arange(_COLOUR_LEVELS)[:, None]
+    red, green, blue = jnp.maximum(1 - jnp.abs(channels * (_COLOUR_LEVELS - 1) - levels), 0)
+    pairs = (red[:, :, None] * green[:, None]).reshape(len(images), _COLOUR_LEVELS**2, -1)
+    weighted = blue * (weights / weights.sum()).ravel()
+    counts = jnp.einsum("tap,tbp->tab", pairs, weighted, precision=_PRECISION)
     return jnp.sqrt(counts.reshape(len(images), -1))
 
 

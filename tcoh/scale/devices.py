@@ -10,6 +10,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tcoh.scale.cores import usable_cores
+
 _AXIS = "devices"
 _MOST_CPU_DEVICES = 8  # Each holds a copy of the frames.
 
@@ -20,10 +22,9 @@ def split_cpu(tasks: int) -> None:
     A run's operations are too small to share among cores, so a run on each core is much faster.
     """
     told = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not told:
         with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", min(cores, tasks, _MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", min(usable_cores(), tasks, _MOST_CPU_DEVICES))
 
 
 def replicated() -> NamedSharding:

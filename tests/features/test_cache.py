@@ -10,7 +10,7 @@ class CountingEncoder:
 
     def __init__(self, weight=2.0):
         self.weights, self.encoded = {"weight": np.float32(weight)}, []
-        self.digest = Encoder(BACKBONES["dinov2-small"], 56, self.weights).digest
+        self.cache_name = Encoder(BACKBONES["dinov2-small"], 56, self.weights).cache_name
 
     def __call__(self, frames, chunk):
         self.encoded += [int(frame[0]) for frame in frames]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
+
 from tcoh.errors import InputError
 from tcoh.storage import user_path
 
@@ -24,9 +26,7 @@ class RemoteFile(NamedTuple):
 
 def cache_dir() -> Path:
     """The folder named by TCOH_CACHE, else the system's cache folder for tcoh."""
-    import pooch
-
-    return user_path(os.environ.get("TCOH_CACHE") or pooch.os_cache("tcoh"))
+    return user_path(os.environ.get("TCOH_CACHE") or platformdirs.user_cache_dir("tcoh"))
 
 
 def fetch(title: str, files: Sequence[RemoteFile], data_dir: Path | None = None) -> Path:

@@ -116,7 +116,7 @@ DEFAULTS = flatten(
             "twins": True,
         },
         **places.SETTINGS,
-        "backbone": {"name": "gradients", "size": 0},
+        "backbone": {"name": "gradients", "size": 0, "precision": "float32"},
         "stream": _fields(StreamSettings),
         "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
         "strategy": {k: v for each in STRATEGIES.values() for k, v in settings_of(each).items()},

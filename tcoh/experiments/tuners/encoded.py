@@ -1,5 +1,6 @@
 """An experiment's frames as the keys that a user's classifier would see."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tcoh.classifier.stream import Keyed, LabelledKey, LabelledKeys
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder, Keys, make_encoder
+from tcoh.features.precision import checked_precision
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 from tcoh.plugins import is_plugin
 
@@ -66,7 +68,9 @@ def encoder_of(config: ConfigDict) -> Encoder:
     """The backbone that a config names."""
     name = config.backbone.name
     arguments = section(config, arguments_section(name)) if is_plugin(name) else {}
-    return make_encoder(name, config.backbone.size or None, arguments=arguments)
+    precision = checked_precision(config.backbone.precision, "backbone.precision")
+    encoder = make_encoder(name, config.backbone.size or None, arguments=arguments)
+    return dataclasses.replace(encoder, precision=precision)
 
 
 def encode_grey(config: ConfigDict, images: np.ndarray) -> Encoded:
