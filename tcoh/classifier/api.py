@@ -26,6 +26,7 @@ from tcoh.classifier.stream import (
     encode_labelled,
     encode_shots,
     flatten_labelled,
+    read_ahead,
     read_shots,
     with_bar,
 )
@@ -114,7 +115,7 @@ class Model:
             labelled: Corrections and new classes: a folder of classes, a CSV of ranges, or a dict from each
                 class to its footage.
             regions: Each is `NAME:x,y,w,h`. They replace the model's.
-            fps: Video frames to use each second. By default 10, and more where the picture changes.
+            fps: Video frames to use each second. By default, as many as the picture's changes call for.
             strategy: As for `tcoh tune`.
             on_damage: Is given the error of each file that cannot be read to its end, in place of raising it.
         """
@@ -135,8 +136,9 @@ class Model:
             self._say(*reports.confusion_warnings(added))
         if sources:
             tuner, damage = make_tuner(model, strategy), list[InputError]()
-            shots = self._progress(read_shots(sources, model.size, fps, on_damage and damage.append, framing))
-            for chunk in encode_shots(filter(tuner.tally.novel, shots), model.encoder):
+            shots = read_shots(sources, model.size, fps, on_damage and damage.append, framing, skim=True)
+            novel = read_ahead(filter(tuner.tally.novel, self._progress(shots)))
+            for chunk in encode_shots(novel, model.encoder):
                 tuner.feed(chunk.novel())
             if damage and not (clips or tuner.tally.read):
                 raise damage[0]
@@ -187,7 +189,7 @@ class Model:
                 each for chunk in chunks for each in self._reader(size, unknown).read(model, chunk)
             )
         else:
-            found = readings.read_all(model, encode_shots(shots, encoder), unknown=unknown)
+            found = readings.read_all(model, encode_shots(read_ahead(shots), encoder), unknown=unknown)
         return readings.smooth(found, unknown=unknown, regions=regions) if smooth else found
 
 

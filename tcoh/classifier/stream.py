@@ -1,22 +1,22 @@
-"""Footage as a stream of keys. Nothing here holds more than one chunk of frames."""
+"""Footage as a stream of keys. Nothing here holds more than a few chunks of frames."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from tcoh.arrays import batched
 from tcoh.data.footage import WHOLE, Frame, Framing, Source, check_videos, read_frames
+from tcoh.data.footage.pace import KEEP_AT_LEAST, Pace
 from tcoh.data.footage.source import OnDamage
 from tcoh.errors import InputError
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 
-_KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
-_DEFAULT_FPS = 10
-_CHANGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
+_AHEAD = 64  # Shots that are decoded while as many are encoded.
 _FAINTEST_EDGE = 8  # Of 255.
 
 
@@ -92,30 +92,40 @@ def read_shots(
     fps: float | None,
     on_damage: OnDamage | None = None,
     framing: Framing = WHOLE,
+    *,
+    skim: bool = False,
 ) -> Iterator[Shot]:
     """The frames of each source in turn, thinned to `fps`. Those of one picture's regions are consecutive.
 
-    With no `fps` all are read, and those of a video are novel ten times a second, or sooner if the picture
-    has changed. So a quick cut or turn survives at any frame rate.
+    With no `fps` all are read, and a `Pace` says which of a video's are novel. With `skim`, only those are
+    sure to have their own pixels.
     """
     for number, source in enumerate(sources):
-        empty = True
-        last = dict.fromkeys(framing.names, (np.zeros((), np.float32), -1))
+        empty, pace = True, Pace() if fps is None else None
         for frame in read_frames(
-            source, size=size, fps=fps, keep_at_least=_KEEP_AT_LEAST, on_damage=on_damage, framing=framing
+            source,
+            size=size,
+            fps=fps,
+            keep_at_least=KEEP_AT_LEAST,
+            on_damage=on_damage,
+            framing=framing,
+            pace=pace if skim else None,
         ):
             empty = False
-            last_pixels, last_tick = last[frame.region]
-            tick = math.floor((frame.seconds or 0) * _DEFAULT_FPS + 1e-3)
-            unthinned = fps is not None or frame.seconds is None or frame.index < _KEEP_AT_LEAST
-            novel = (
-                unthinned or tick != last_tick or bool(np.abs(frame.pixels - last_pixels).mean() > _CHANGE)
-            )
-            if novel:
-                last[frame.region] = frame.pixels.astype(np.float32), tick
+            novel = not pace or frame.seconds is None or (not frame.repeats and pace.keeps(frame))
             yield Shot(number, frame, novel)
         if empty and source.span:
             raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
+
+
+def read_ahead(shots: Iterable[Shot]) -> Iterator[Shot]:
+    """The same shots, which another thread decodes while the caller is busy with earlier ones."""
+    batches = batched(shots, _AHEAD)
+    with ThreadPoolExecutor(1, "tcoh-reader") as thread:
+        coming = thread.submit(next, batches, None)
+        while some := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield from some
 
 
 def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
@@ -142,8 +152,8 @@ def encode_labelled(
     check_videos(sources)
 
     def frames() -> Iterator[LabelledKey]:
-        shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing))
-        for chunk in encode_shots((shot for shot in shots if shot.novel), encoder):
+        shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing, skim=True))
+        for chunk in encode_shots(read_ahead(shot for shot in shots if shot.novel), encoder):
             for (source, frame, _), key in zip(*chunk, strict=True):
                 yield LabelledKey(names[source], source, key, frame.region, frame.pixels)
 

@@ -28,7 +28,7 @@ COLUMNS = ("source", "frame", "seconds", "label", "confidence")
 def footage_flags(*, learns: bool) -> flags.FlagValues:
     """A command's flags, starting with --fps."""
     given = flags.FlagValues()
-    default = "learn from 10 a second, and from more where the picture changes" if learns else "all"
+    default = "learn from as many as the changes of the picture call for" if learns else "all"
     flags.DEFINE_float(
         "fps", None, f"Video frames to use each second, or 0 for all. Default: {default}.", flag_values=given
     )

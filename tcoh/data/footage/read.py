@@ -3,10 +3,14 @@
 import math
 import numbers
 from collections.abc import Generator, Iterable
+from typing import TYPE_CHECKING
 
 from tcoh.data.footage.framing import CENTRE, Framing, RegionError
 from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
 from tcoh.errors import InputError
+
+if TYPE_CHECKING:
+    from tcoh.data.footage.pace import Pace
 
 
 def read_frames(
@@ -17,6 +21,7 @@ def read_frames(
     keep_at_least: int = 0,
     on_damage: OnDamage | None = None,
     framing: Framing = CENTRE,
+    pace: "Pace | None" = None,
 ) -> Generator[Frame, None, None]:
     """Streams `source` as upright squares of `size` pixels a side.
 
@@ -28,6 +33,7 @@ def read_frames(
         on_damage: Is given the error of a bad image, which is left out, or of a video file, which ends there.
             It also hears of each frame that a live source drops.
         framing: What to cut from each picture. Its regions give consecutive frames, in their order.
+        pace: The one that is choosing among the frames. Those of a file that it does not need are `repeats`.
     """
     if size < 1:
         raise InputError(f"The frame size must be at least 1, not {size}.")
@@ -41,7 +47,7 @@ def read_frames(
     match source.kind:
         case SourceKind.VIDEO:
             frames = video.read_video(
-                source, size=size, fps=fps, keep_at_least=keep_at_least, framing=framing
+                source, size=size, fps=fps, keep_at_least=keep_at_least, framing=framing, pace=pace
             )
             return _until_damaged(frames, on_damage) if on_damage else frames
         case SourceKind.LIVE:

@@ -47,6 +47,7 @@ class Frame(NamedTuple):
     region: str = ""
     shape: tuple[int, int] = (0, 0)  # The width and height of the upright picture.
     preview: Pixels | None = None  # All of that picture, if the framing asks for it.
+    repeats: bool = False  # Whether it was passed over, and has the pixels of an earlier frame.
 
 
 def name_inside(folder: str, entry: str) -> str:

@@ -1,6 +1,7 @@
 """Decodes video."""
 
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,8 +12,10 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from tcoh.data.footage import skipping
 from tcoh.data.footage.display import Display
 from tcoh.data.footage.framing import Framing
+from tcoh.data.footage.pace import Pace
 from tcoh.data.footage.source import Frame, OnDamage, Source, SourceKind
 from tcoh.data.footage.timing import ROUNDING_SECONDS, Clock, interval_of, rate_keeping
 from tcoh.data.footage.truncation import is_truncated
@@ -33,7 +36,7 @@ Decode = Callable[..., Iterator[Frame]]  # `decode_frames`, with all that it nee
 
 
 def read_video(
-    source: Source, *, size: int, fps: float | None, keep_at_least: int, framing: Framing
+    source: Source, *, size: int, fps: float | None, keep_at_least: int, framing: Framing, pace: Pace | None
 ) -> Generator[Frame, None, None]:
     url = file_url(source)
     with naming_errors(source.name):
@@ -44,7 +47,7 @@ def read_video(
             with open_container(url) as container:
                 fps = rate_keeping(keep_at_least, _packet_times(container, source.name), fps)
         with open_container(url) as container:
-            yield from decode_frames(container, source, size=size, fps=fps, framing=framing)
+            yield from decode_frames(container, source, size=size, fps=fps, framing=framing, pace=pace)
 
 
 def file_url(source: Source) -> str:
@@ -87,10 +90,12 @@ def decode_frames(
     on_damage: OnDamage | None = None,
     packets: Packets | None = None,
     by_arrival: bool = False,
+    pace: Pace | None = None,
 ) -> Iterator[Frame]:
     """Decodes every frame, and renders those that thinning keeps. A span counts its frames from 0.
 
     `packets` stands in for the container's own. `by_arrival` times the frames by the computer's clock.
+    A picture that the `pace` has no use for is not rendered, nor always decoded: it repeats the one before.
     """
     stream = video_stream(container, source.name)
     clock, renderer = Clock(nominal_step(stream)), Renderer(stream, source.name, size, framing)
@@ -104,7 +109,12 @@ def decode_frames(
             clock.advance(to_seconds(origin, stream))
             clock.skip_ahead()
             container.seek(origin + math.floor(min(start, 1e9) / stream.time_base), stream=stream)
-    for frame in _decode(container, stream, source, threaded=threaded, on_damage=on_damage, packets=packets):
+    items: Iterable[Any] | None = packets
+    if pace and not source.span and stream.codec_context.name in skipping.CODECS:
+        render = functools.partial(renderer.frames, index=0, seconds=0)
+        items = skipping.skipping(_packets(container, stream), stream.codec_context, pace, render)
+    rendered: list[Frame] = []
+    for frame in _decode(container, stream, source, threaded=threaded, on_damage=on_damage, packets=items):
         timestamp = time.perf_counter() if by_arrival else to_seconds(frame.best_effort_timestamp, stream)
         seconds = clock.advance(timestamp)
         if seconds + ROUNDING_SECONDS >= end:
@@ -113,9 +123,13 @@ def decode_frames(
             continue
         index += 1
         interval = interval_of(seconds, fps) if fps else index
-        if interval != last_interval:
-            last_interval = interval
-            yield from renderer.frames(frame, index, seconds)
+        if interval == last_interval:
+            continue
+        last_interval = interval
+        if isinstance(frame, skipping.Passed) or (pace and not pace.looks_at(index, seconds)):
+            yield from (each._replace(index=index, seconds=seconds, repeats=True) for each in rendered)
+        else:
+            yield from (rendered := renderer.frames(frame, index, seconds))
     if index < 0 and not source.span:
         raise InputError(f"{source.name}: the video has no frames that can be decoded.")
 
@@ -190,15 +204,20 @@ def _decode(
     *,
     threaded: bool,
     on_damage: OnDamage | None = None,
-    packets: Packets | None = None,
-) -> Iterator[av.VideoFrame]:
+    packets: Iterable[Any] | None = None,
+) -> Iterator[av.VideoFrame | skipping.Passed]:
+    """Pictures among the `packets` are handed on as they are."""
     is_live = source.kind is SourceKind.LIVE
     decoder = _decoder(stream, threaded)
     # MPEG-TS also flags the packet at the seam of two whole recordings.
     trust_packet_flags = container.format.name != "mpegts"
-    count = expected_count = 0
+    count = expected_count = passed = 0
     ends_damaged = False
     for packet in packets or _packets(container, stream):
+        if not isinstance(packet, av.Packet):
+            passed += 1
+            yield packet
+            continue
         expected_count += bool(packet.size) and not packet.is_discard
         try:
             frames = decoder.decode(packet)
@@ -208,12 +227,14 @@ def _decode(
             frames, is_damaged = [], True
         else:
             is_damaged = (trust_packet_flags and packet.is_corrupt) or any(f.is_corrupt for f in frames)
+        if not packet.size:  # It has drained the decoder.
+            decoder.flush_buffers()
         ends_damaged = is_damaged or (ends_damaged and not packet.size)
         if not is_damaged:
             count += len(frames)
             yield from frames
         elif not is_live:
-            raise InputError(f"{source.name}: the video is truncated or damaged after {count} frames.")
+            raise InputError(f"{source.name}: the video is truncated or damaged after {count + passed} frames.")
         elif on_damage and count:  # A stream joined midway cannot be decoded until its next key frame.
             on_damage(InputError(f"{source.name}: a damaged frame after {count} others"))
     if ends_damaged and count:

@@ -1,11 +1,13 @@
-"""The heavy steps. Their sizes follow the footage, so each pads its input, and few shapes are compiled."""
+"""The heavy steps. Their sizes follow the footage, so they run in NumPy, which compiles nothing.
+
+A matrix of all pairs can take 170 MB, so they work in place.
+"""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tcoh.arrays import matmul, squared_distances
+from tcoh.methods.sst_p.lapack import invert_in_place, solve_in_place
 from tcoh.strategies.smoothing import filtered, smoothed
 
 Rows = Float[np.ndarray, "frame feature"]
@@ -17,7 +19,7 @@ _FLOOR = 0.02
 
 
 def padded(rows: np.ndarray, value: float = 0) -> np.ndarray:
-    """Adds rows, up to the next multiple of 256."""
+    """Adds rows, up to the next multiple of 256, so that JAX compiles few shapes."""
     padding = [(0, -len(rows) % _STEP)] + [(0, 0)] * (rows.ndim - 1)
     return np.pad(rows.astype(np.float32, copy=False), padding, constant_values=value)
 
@@ -30,27 +32,38 @@ def leads(scores: Beliefs) -> Float[np.ndarray, " frame"]:
 
 def pairwise(rows: Rows, others: Rows | None = None) -> Pairs:
     """The squared distance from each row to each of the `others`, which by default are the rows again."""
-    left = jnp.asarray(padded(rows))
-    right, count = (left, len(rows)) if others is None else (padded(others), len(others))
-    return np.asarray(squared_distances(left, right))[: len(rows), :count]
+    left = np.ascontiguousarray(rows, np.float32)
+    right = left if others is None else np.asarray(others, np.float32)
+    distances = left @ right.T  # Half the work when the two are one array.
+    distances *= -2
+    distances += np.einsum("ij,ij->i", left, left)[:, None]
+    distances += np.einsum("ij,ij->i", right, right)
+    return np.maximum(distances, 0, out=distances)
+
+
+def as_kernel(distances: Pairs, bandwidth: float | np.ndarray) -> Pairs:
+    """Overwrites the distances with exp(−distance / bandwidth)."""
+    distances /= -bandwidth
+    return np.exp(distances, out=distances)
 
 
 def principal_axes(rows: Rows, most: int) -> tuple[Float[np.ndarray, " axis"], Rows]:
     """The largest eigenvalues of rowsᵀ · rows, and their vectors. Those that are zero are left out."""
-    values, vectors = map(np.asarray, _principal_axes(padded(rows)))
+    rows, is_tall = np.asarray(rows, np.float32), len(rows) >= rows.shape[1]
+    values, vectors = np.linalg.eigh(rows.T @ rows if is_tall else rows @ rows.T)
     kept = np.flatnonzero(values > 1e-5 * values.max() + 1e-12)[::-1][:most]
-    return values[kept], vectors[kept]
+    values, vectors = values[kept], vectors.T[kept]
+    return values, vectors if is_tall else vectors @ rows / np.sqrt(values)[:, None]
 
 
 def ridge_solve(kernel: Pairs, penalties: float | np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """(kernel + diag(penalties))⁻¹ · targets, for a sum that is positive definite."""
-    return np.asarray(_solve(_padded_sum(kernel, penalties), padded(targets)))[: len(kernel)]
+    """(kernel + diag(penalties))⁻¹ · targets, for a sum that is positive definite. It spoils the kernel."""
+    return solve_in_place(_penalised(kernel, penalties), targets)
 
 
 def inverse(kernel: Pairs, penalty: float) -> Pairs:
-    """(kernel + penalty · I)⁻¹, for a sum that is positive definite."""
-    whole = _padded_sum(kernel, penalty)
-    return np.asarray(_solve(whole, np.eye(len(whole), dtype=np.float32)))[: len(kernel), : len(kernel)]
+    """(kernel + penalty · I)⁻¹, for a sum that is positive definite. It spoils the kernel."""
+    return invert_in_place(_penalised(kernel, penalty))
 
 
 def along_time(beliefs: Beliefs, cuts: Float[np.ndarray, " frame"]) -> Beliefs:
@@ -58,24 +71,10 @@ def along_time(beliefs: Beliefs, cuts: Float[np.ndarray, " frame"]) -> Beliefs:
     return np.asarray(_along_time(padded(beliefs, 1), padded(1 - cuts)))[: len(beliefs)]
 
 
-@jax.jit
-def _principal_axes(rows: Array) -> tuple[Array, Array]:
-    if len(rows) >= rows.shape[1]:
-        values, vectors = jnp.linalg.eigh(matmul(rows.T, rows))
-        return values, vectors.T
-    values, mixtures = jnp.linalg.eigh(matmul(rows, rows.T))
-    return values, matmul(mixtures.T, rows) * jax.lax.rsqrt(jnp.maximum(values, 1e-20))[:, None]
-
-
-def _padded_sum(kernel: Pairs, penalties: float | np.ndarray) -> Pairs:
-    whole = np.pad(kernel, (0, -len(kernel) % _STEP))
-    whole[np.diag_indices_from(whole)] += padded(np.broadcast_to(penalties, len(kernel)), 1)
-    return whole
-
-
-@jax.jit
-def _solve(matrix: Array, targets: Array) -> Array:
-    return jax.scipy.linalg.cho_solve((jax.lax.linalg.cholesky(matrix), True), targets)
+def _penalised(kernel: Pairs, penalties: float | np.ndarray) -> Pairs:
+    kernel = np.require(kernel, np.float32, "CW")
+    kernel[np.diag_indices_from(kernel)] += penalties
+    return kernel
 
 
 @jax.jit

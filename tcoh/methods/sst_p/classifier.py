@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from tcoh.arrays import matmul, squared_distances
-from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise, principal_axes, ridge_solve
+from tcoh.methods.sst_p.algebra import Beliefs, Rows, as_kernel, pairwise, principal_axes, ridge_solve
 from tcoh.methods.sst_p.links import Labels, class_gap
 from tcoh.methods.sst_p.metric import AnyArray, Damping, Metric, Views, damped, embed
 
@@ -52,8 +52,8 @@ def fit_classifier(
     distances = pairwise(supports)
     bandwidth = np.array(max(distances.mean(), 1e-6), np.float32)
     centred = targets - 1 / targets.shape[1]
-    coefficients = ridge_solve(np.exp(distances / -bandwidth), PENALTY / weights, centred)
     gap = np.array(class_gap(distances, labels), np.float32)
+    coefficients = ridge_solve(as_kernel(distances, bandwidth), PENALTY / weights, centred)
     return Classifier(metric, places, supports, coefficients, bandwidth, gap, np.array(True))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tcoh.methods.sst_p.algebra import Beliefs, Pairs, Rows, along_time, inverse, leads, pairwise, ridge_solve
+from tcoh.methods.sst_p.algebra import Beliefs, Pairs, Rows, along_time, as_kernel, inverse, leads, pairwise, ridge_solve
 from tcoh.methods.sst_p.cuts import Chances
 from tcoh.methods.sst_p.links import Labels
 from tcoh.methods.sst_p.places import Places, familiar
@@ -56,16 +56,15 @@ def infer(
     The `answered` places have labels enough to tell their own shares, so they are not evened.
     """
     distances, known = pairwise(centred), labels >= 0
-    kernel = np.exp(distances / -max(distances.mean(), 1e-6))
     members = [np.flatnonzero(places == place) for place in np.unique(places[~known])]
-    graphs = [_neighbour_graph(distances[np.ix_(rows, rows)]) for rows in members]
+    graphs = [_neighbour_graph(distances, rows) for rows in members]
     certain = np.eye(classes, dtype=np.float32)[labels]
     inertia = 1 if earlier is None else (earlier + _DOUBT) ** _INERTIA
     absent = absent_classes(distances, labels, classes)
     evening = [
         settings.evening and places[rows[0]] not in ([] if answered is None else answered) for rows in members
     ]
-    del distances
+    kernel = as_kernel(distances, max(distances.mean(), 1e-6))
 
     def within_places(values: Beliefs, to_beliefs: Callable[[Beliefs], Beliefs]) -> Beliefs:
         beliefs = certain.copy()
@@ -85,14 +84,16 @@ def infer(
         return within_runs(beliefs)
 
     def taught_by(rows: np.ndarray, beliefs: Beliefs) -> Beliefs:
-        return kernel[:, rows] @ ridge_solve(
-            kernel[np.ix_(rows, rows)], _PENALTY, beliefs[rows] - 1 / classes
-        )
+        coefficients = np.zeros_like(certain)
+        coefficients[rows] = ridge_solve(kernel[np.ix_(rows, rows)], _PENALTY, beliefs[rows] - 1 / classes)
+        return kernel @ coefficients
 
-    regression = PlaceRegression(kernel, members)
-    tries = [settled(taught_by(known, certain))]
+    start = taught_by(known, certain)
+    restarts = sorted(members, key=len, reverse=True)[: settings.restarts if len(members) > 2 else 0]
+    regression = PlaceRegression(kernel.copy() if restarts else kernel, members)
+    tries = [settled(start)]
     # Places can agree on a swap of two classes. So a few try again, each the only teacher but the labels.
-    for rows in sorted(members, key=len, reverse=True)[: settings.restarts if len(members) > 2 else 0]:
+    for rows in restarts:
         tries.append(settled(taught_by(np.union1d(np.flatnonzero(known), rows), tries[0])))
     return min(tries, key=lambda beliefs: regression.roughness(beliefs - 1 / classes))
 
@@ -101,6 +102,7 @@ class PlaceRegression:
     """A kernel ridge regression that is inverted once, and then fits any targets, with or without a place."""
 
     def __init__(self, kernel: Pairs, places: list[np.ndarray]) -> None:
+        """It spoils the kernel."""
         self._inverse = inverse(kernel, _PENALTY)
         self._blocks = [(rows, inverse(self._inverse[np.ix_(rows, rows)], 0)) for rows in places]
 
@@ -150,11 +152,11 @@ def evened(beliefs: Beliefs, absent: np.ndarray | bool = False) -> Beliefs:
     return beliefs
 
 
-def _neighbour_graph(distances: Pairs) -> scipy.sparse.sparray:
-    """Rows that average each frame's nearest frames, and the frames to which it is one of the nearest."""
-    count = min(_NEIGHBOURS + 1, len(distances))
-    nearest = np.argpartition(distances, count - 1, axis=1)[:, :count].ravel()
+def _neighbour_graph(distances: Pairs, rows: np.ndarray) -> scipy.sparse.sparray:
+    """Among `rows`, it averages each frame's nearest frames, and those to which it is one of the nearest."""
+    count = min(_NEIGHBOURS + 1, len(rows))
+    nearest = np.concatenate([np.argpartition(distances[row, rows], count - 1)[:count].copy() for row in rows])
     starts = np.arange(0, len(nearest) + 1, count)
-    graph = scipy.sparse.csr_array((np.ones(len(nearest), np.float32), nearest, starts), distances.shape)
+    graph = scipy.sparse.csr_array((np.ones(len(nearest), np.float32), nearest, starts), (len(rows),) * 2)
     graph = graph + graph.T
     return scipy.sparse.diags_array(1 / graph.sum(axis=1)) @ graph

@@ -91,20 +91,22 @@ def lopsided(labels: Labels, places: Places) -> Bool[np.ndarray, " place"]:
     return (known >= _TELLING * np.bincount(places)) & (2 * counts.max(axis=1, initial=0) >= known)
 
 
-def variety(distances: Pairs, cuts: Chances, classes: int) -> float:
+def variety(distances: Pairs, cuts: Chances, classes: int, rows: np.ndarray | None = None) -> float:
     """How plainly some frames change from one thing to another, as the mean of their strongest changes.
 
     A change is the chance of a cut, times the least squared distance between the frames on its two sides.
     It counts for 1 at most. The more classes there are, the more changes it takes.
+    `rows` are the frames' numbers in `distances`, if it has others too.
     """
     if len(cuts) < _FRAMES_A_CLASS * classes:
         return 0.0
+    rows = np.arange(len(cuts)) if rows is None else rows
     # Frames in the middle of a movement would bridge its two sides.
     settled = np.flatnonzero((cuts < CUT) | (np.append(cuts[1:], 0) < CUT))
     if 2 * len(settled) > len(cuts):
-        distances, cuts = distances[np.ix_(settled, settled)], cuts[settled]
+        rows, cuts = rows[settled], cuts[settled]
     changes = [
-        cuts[row] * distances[max(row - _WINDOW, 0) : row, row : row + _WINDOW].min()
+        cuts[row] * distances[rows[max(row - _WINDOW, 0) : row, None], rows[row : row + _WINDOW]].min()
         for row in range(1, len(cuts))
     ]
     count = max(3, classes // 3)

@@ -77,7 +77,7 @@ def sort_frames(
     files = np.split(unlabelled, np.flatnonzero(np.diff(archive.files[unlabelled])) + 1)
 
     def variety_of(rows: np.ndarray) -> float:
-        return variety(distances[np.ix_(rows, rows)], archive.cuts[rows], classes)
+        return variety(distances, archive.cuts[rows], classes, rows)
 
     places[unlabelled] += (
         places_of(archive, unlabelled, views, variety_of, classes)
