@@ -21,6 +21,13 @@ def user_path(name: Path | str) -> Path:
     return path
 
 
+def cache_dir() -> Path:
+    """The folder named by TCOH_CACHE, else the system's cache folder for tcoh."""
+    import platformdirs
+
+    return user_path(os.environ.get("TCOH_CACHE") or platformdirs.user_cache_dir("tcoh"))
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Writes beside `path`, flushes to the disk, then renames over it. Text is UTF-8."""
     target = Path(os.path.realpath(path))  # Unlike `resolve`, this bears a loop of links.

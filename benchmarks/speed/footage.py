@@ -72,7 +72,9 @@ def write_recording(
         stream = output.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "26", "g": str(2 * fps)})
         stream.width, stream.height, stream.thread_type = width, height, "AUTO"
         shown = None
-        for number, picture in enumerate(itertools.islice(_script(scene, fps, moving, rng), round(seconds * fps))):
+        for number, picture in enumerate(
+            itertools.islice(_script(scene, fps, moving, rng), round(seconds * fps))
+        ):
             if picture is not shown:
                 shown, small = picture, av.VideoFrame.from_ndarray(picture, format="rgb24")
                 planes = small.reformat(width, height, "yuv420p").to_ndarray().clip(20, 235)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from tcoh.errors import InputError
 from tcoh.report.text import csv_line
-from tcoh.storage import check_writable, user_path
+from tcoh.storage import cache_dir, check_writable, user_path
 
 if TYPE_CHECKING:  # These load JAX, which --help should not wait for.
     from tcoh.classifier.api import Model
@@ -98,8 +98,6 @@ def picture_output(flag: str, name: str) -> Path:
 def cache_compilations() -> None:
     """Lets a later command skip the compiling, unless JAX has been given a cache already."""
     import jax
-
-    from tcoh.data.files.download import cache_dir
 
     with contextlib.suppress(OSError):  # A read-only home folder only costs time.
         if jax.config.values["jax_compilation_cache_dir"] is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from tcoh.arrays import Item, batched
-from tcoh.data.files.download import cache_dir
 from tcoh.features.encoder import Encoder, Keys
+from tcoh.storage import cache_dir
 
 MOST_FRAMES = 100_000  # At most 1.4 GB of the built-in backbones' keys. The oldest go first.
 _SCHEMA = """

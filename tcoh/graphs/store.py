@@ -6,10 +6,9 @@ from pathlib import Path
 
 from onnxruntime import InferenceSession
 
-from tcoh.data.files.download import cache_dir
 from tcoh.errors import InputError
 from tcoh.graphs.runtime import LOAD_ERRORS, open_session
-from tcoh.storage import write_atomically
+from tcoh.storage import cache_dir, write_atomically
 
 MOST_BYTES = 1e9  # The graphs that were used longest ago go first.
 RECIPE = 1  # Raise it whenever a stored graph would come out differently.

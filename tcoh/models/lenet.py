@@ -1,5 +1,7 @@
 """LeNet7 (LeCun, Huang and Bottou, 2004), scaled down to 32×32 frames. docs/lenet7.md derives the sizes."""
 
+from typing import ClassVar
+
 import chex
 import flax.linen as nn
 import jax.numpy as jnp
@@ -7,11 +9,29 @@ from jaxtyping import Array, Float
 
 from tcoh.models.contrast import normalise_globally, normalise_locally
 from tcoh.models.fusion import unfused
-from tcoh.models.layers import Maps, convolve_squares, largest
+from tcoh.models.layers import Kernel, Maps, convolve_squares, largest
 
 Images = Float[Array, "time 32 32 *camera"]
 
 LAYERS = ("c1", "c3", "c5", "output")
+
+
+class Stage(nn.Module):
+    """5×5 filters, a rectifier, and 2×2 pooling. The sum is scaled by a constant ¼."""
+
+    maps: int
+    max_pooling: bool
+
+    @nn.compact
+    def __call__(self, maps: Maps) -> Maps:
+        kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
+        bias = self.param("bias", nn.initializers.zeros, (self.maps,))
+        return self.pooled(maps, kernel, bias)
+
+    def pooled(self, maps: Maps, kernel: Kernel, bias: Array) -> Maps:
+        squares = nn.relu(convolve_squares(maps, kernel) + bias)
+        corners = list(jnp.unstack(squares, axis=3))
+        return largest(corners) if self.max_pooling else _average(*corners)
 
 
 class LeNet7(nn.Module):
@@ -31,9 +51,10 @@ class LeNet7(nn.Module):
     softmax: bool = False
     dropout: float = 0.0
     local_contrast: bool = False
+    stage: ClassVar[type[Stage]] = Stage
 
     def setup(self) -> None:
-        self.c1, self.c3 = _Stage(8, self.max_pooling), _Stage(24, self.max_pooling)
+        self.c1, self.c3 = self.stage(8, self.max_pooling), self.stage(24, self.max_pooling)
         self.c5 = nn.Dense(100, kernel_init=nn.initializers.he_normal())
         self.drop = nn.Dropout(self.dropout)
         self.output = nn.Dense(self.classes, kernel_init=nn.initializers.zeros)
@@ -48,21 +69,6 @@ class LeNet7(nn.Module):
         normalise = normalise_locally if self.local_contrast else normalise_globally
         maps = self.c3(self.c1(normalise(jnp.reshape(images, (len(images), 32, 32, -1)))))
         return nn.relu(self.c5(maps.reshape(len(maps), -1)))
-
-
-class _Stage(nn.Module):
-    """5×5 filters, a rectifier, and 2×2 pooling. The sum is scaled by a constant ¼."""
-
-    maps: int
-    max_pooling: bool
-
-    @nn.compact
-    def __call__(self, maps: Maps) -> Maps:
-        kernel = self.param("kernel", nn.initializers.he_normal(), (5, 5, maps.shape[-1], self.maps))
-        bias = self.param("bias", nn.initializers.zeros, (self.maps,))
-        squares = nn.relu(convolve_squares(maps, kernel) + bias)
-        corners = list(jnp.unstack(squares, axis=3))
-        return largest(corners) if self.max_pooling else _average(*corners)
 
 
 @unfused  # Or a CPU would average again for each patch that the next layer takes.

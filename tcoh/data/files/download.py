@@ -1,15 +1,12 @@
 """Checked downloads into a cache."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from tcoh.errors import InputError
-from tcoh.storage import user_path
+from tcoh.storage import cache_dir
 
 TIMEOUT_SECONDS = 30  # Of silence.
 RETRIES = 4  # Each starts the file again, after a pause that grows from one second.
@@ -22,11 +19,6 @@ class RemoteFile(NamedTuple):
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]
-
-
-def cache_dir() -> Path:
-    """The folder named by TCOH_CACHE, else the system's cache folder for tcoh."""
-    return user_path(os.environ.get("TCOH_CACHE") or platformdirs.user_cache_dir("tcoh"))
 
 
 def fetch(title: str, files: Sequence[RemoteFile], data_dir: Path | None = None) -> Path:

@@ -93,7 +93,9 @@ class Pace:
 
     def knows(self, frames: Sequence[Frame]) -> bool:
         """Whether a picture's frames are like the last that were kept."""
-        return not any(has_changed(self._regions[each.region].cells, cells_of(each.pixels)) for each in frames)
+        return not any(
+            has_changed(self._regions[each.region].cells, cells_of(each.pixels)) for each in frames
+        )
 
 
 def _tick_of(seconds: float) -> int:

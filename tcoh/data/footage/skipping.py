@@ -54,7 +54,11 @@ def skipping(
     first, has_skipped = None, False
     for stretch, following in itertools.pairwise(itertools.chain(_stretches(packets), [[]])):
         cost, last = _cost(stretch), None
-        if pace.is_resting and _is_closed(stretch, following) and (cost <= _SLACK * quiet + _SLACK_BYTES).all():
+        if (
+            pace.is_resting
+            and _is_closed(stretch, following)
+            and (cost <= _SLACK * quiet + _SLACK_BYTES).all()
+        ):
             first = first or known_picture(stretch[0])
             last = first and known_picture(following[0])
         leading = [each for each in stretch if _is_after(stretch[0], each)]

@@ -234,7 +234,9 @@ def _decode(
             count += len(frames)
             yield from frames
         elif not is_live:
-            raise InputError(f"{source.name}: the video is truncated or damaged after {count + passed} frames.")
+            raise InputError(
+                f"{source.name}: the video is truncated or damaged after {count + passed} frames."
+            )
         elif on_damage and count:  # A stream joined midway cannot be decoded until its next key frame.
             on_damage(InputError(f"{source.name}: a damaged frame after {count} others"))
     if ends_damaged and count:

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from tcoh.arrays import Features, map_frames
 from tcoh.errors import InputError
+from tcoh.methods.htm import passes
 from tcoh.methods.htm.messages import MATRICES, backward, forward
 from tcoh.models.htm import HTM, Variables, levels
 from tcoh.seam import Learner
@@ -43,18 +44,17 @@ def hsr(
 
     def encode(variables: Variables, images: Array) -> Features:
         net = model.bind(variables)
-
-        def frozen_levels(images: Array) -> Features:
-            responses = net.level1(images)
-            if lowest == "pcg2":
-                return responses
-            winners = net.level3(net.level2(responses))
-            return winners if lowest == "pcg3" else net.output_activations(winners).T
-
-        return map_frames(frozen_levels, images, chunk=128)
+        if lowest == "pcg2":
+            return map_frames(net.level1, images, passes.CHUNK)
+        winners = passes.winners_of(net, images)
+        return (
+            winners
+            if lowest == "pcg3"
+            else map_frames(lambda some: passes.output_of(net, some)[1].T, winners)
+        )
 
     def predict(variables: Variables, features: Features) -> Array:
-        return model.bind(variables).posteriors(forward(model, variables, features, lowest).activations)
+        return levels.normalise(forward(model, variables, features, lowest).scores, axis=1)
 
     def update(variables: Variables, features: Features, desired: Array) -> Variables:
         gradients = backward(model, variables, features, desired, lowest)

@@ -11,10 +11,10 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from tcoh.arrays import Features
-from tcoh.models.fusion import unfused
+from tcoh.methods.htm import passes
 from tcoh.models.htm import HTM, Variables, levels
 from tcoh.models.htm.levels import einsum
 
@@ -28,6 +28,7 @@ class Messages(NamedTuple):
     winners: levels.Winners | None
     groups: Float[Array, "time node group"] | None
     activations: Float[Array, "coincidence time"]
+    scores: Float[Array, "time classes"]
 
 
 def forward(model: HTM, variables: Variables, features: Features, lowest: str) -> Messages:
@@ -38,13 +39,11 @@ def forward(model: HTM, variables: Variables, features: Features, lowest: str) -
     """
     if isinstance(features, Messages):
         return features
-    if lowest == "pcw":
-        return Messages(features, None, None, features.T)
     net = model.bind(variables)
+    if lowest == "pcw":
+        return Messages(features, None, None, features.T, levels.class_scores(features.T, net.pcw, net.prior))
     winners = features if lowest == "pcg3" else net.level3(net.level2(features))
-    groups = levels.level3_groups(winners, net.pcg3)
-    activations = levels.output_activations(groups, net.patterns4, net.output_sharpness)
-    return Messages(features, winners, groups, activations)
+    return Messages(features, winners, *passes.output_of(net, winners))
 
 
 def backward(
@@ -52,22 +51,24 @@ def backward(
 ) -> dict[str, Array]:
     """∂L/∂matrix for `lowest` and every matrix above it. `features` is as in `forward`."""
     net = model.bind(variables)
-    features, winners, groups, activations = forward(model, variables, features, lowest)
-    pcw_gradient, to_coincidences = _output_node(net, activations, desired)
+    features, winners, groups, activations, scores = forward(model, variables, features, lowest)
+    pcw_gradient, to_coincidences = _output_node(net, activations, scores, desired)
     if winners is None or groups is None:
         return {"pcw": pcw_gradient}
-    pcg3_gradient, to_winners = _level3_nodes(net, winners, groups, to_coincidences)
-    gradients = {"pcw": pcw_gradient, "pcg3": pcg3_gradient}
+    gradients = {"pcw": pcw_gradient, "pcg3": passes.pcg3_gradient(net, winners, groups, to_coincidences)}
     if lowest == "pcg2":
+        to_winners = _to_winners(net, winners, groups, to_coincidences)
         gradients["pcg2"] = _level2_nodes(net, features, winners, to_winners)
     return gradients
 
 
 def _output_node(
-    net: HTM, activations: Float[Array, "coincidence time"], desired: Float[Array, "time classes"]
+    net: HTM,
+    activations: Float[Array, "coincidence time"],
+    scores: Array,
+    desired: Float[Array, "time classes"],
 ) -> tuple[Float[Array, "coincidence classes"], Float[Array, "coincidence time"]]:
     """PCW's gradient, and r for each coincidence."""
-    scores = levels.class_scores(activations, net.pcw, net.prior)
     chex.assert_equal_shape([scores, desired])
     outputs = levels.normalise(scores, axis=1)
     error = jnp.where(jnp.isfinite(desired).all(axis=1, keepdims=True), outputs - desired, 0)
@@ -75,48 +76,16 @@ def _output_node(
     return einsum("jt,tw->jw", activations, to_scores), activations * einsum("jw,tw->jt", net.pcw, to_scores)
 
 
-def _level3_nodes(
-    net: HTM,
-    winners: levels.Winners,
-    groups: Float[Array, "time node group"],
-    to_coincidences: Float[Array, "coincidence time"],
-) -> tuple[Float[Array, "node coincidence group"], Float[Array, "time node winner"]]:
-    """Level 3's PCG gradient and r for each winner, from the output node's r.
+def _to_winners(
+    net: HTM, winners: levels.Winners, groups: passes.Groups, to_coincidences: passes.ByCoincidence
+) -> Float[Array, "time node winner"]:
+    """r for each of level 3's winners, from the output node's r.
 
     The output is blind to the scale of a node's activations, so r sums to 0 and their softmax keeps it.
     """
-
-    def of_node(node: Array) -> tuple[Array, Array]:
-        chosen, (rows, activations) = net.patterns4[:, node, None], (part[:, node] for part in winners)
-        exponents = jnp.full(chosen.shape, net.output_sharpness)
-        to_groups = _sum_by_row(chosen, exponents, to_coincidences, net.level3_groups)
-        to_messages = unfused(jnp.transpose)(to_groups) / groups[:, node]
-        to_winners = activations * einsum("tkg,tg->tk", net.pcg3[node, rows], to_messages)
-        return _sum_by_row(rows, activations, to_messages, net.level3_coincidences), to_winners
-
-    gradient, to_winners = jax.lax.map(of_node, jnp.arange(len(net.pcg3)))
-    return gradient, to_winners.swapaxes(0, 1)
-
-
-def _sum_by_row(
-    rows: Int[Array, "item k"],
-    weights: Float[Array, "item k"],
-    values: Float[Array, "item column"],
-    count: int,
-) -> Float[Array, "row column"]:
-    """Adds each item's values, weighted, to its k distinct rows of a table of zeros."""
-
-    def sparse() -> Array:
-        terms = (weights[:, :, None] * values[:, None]).reshape(rows.size, -1)
-        table = jnp.zeros((count, values.shape[1]), values.dtype)
-        return table.at[rows.ravel()].add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
-
-    def dense() -> Array:  # An accelerator would add colliding rows in a different order each time.
-        table = jnp.zeros((count, len(rows)), values.dtype)
-        spread = table.at[rows, np.arange(len(rows))[:, None]].set(weights, unique_indices=True)
-        return einsum("ri,ic->rc", spread, values)
-
-    return jax.lax.platform_dependent(cpu=sparse, default=dense)
+    to_messages = passes.to_messages(net.patterns4, net.output_sharpness, groups, to_coincidences)
+    rows = net.pcg3[np.arange(len(net.pcg3))[:, None], winners.coincidences]
+    return winners.activations * einsum("tnkg,ntg->tnk", rows, to_messages)
 
 
 def _level2_nodes(

@@ -6,7 +6,17 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tcoh.methods.sst_p.algebra import Beliefs, Pairs, Rows, along_time, as_kernel, inverse, leads, pairwise, ridge_solve
+from tcoh.methods.sst_p.algebra import (
+    Beliefs,
+    Pairs,
+    Rows,
+    along_time,
+    as_kernel,
+    inverse,
+    leads,
+    pairwise,
+    ridge_solve,
+)
 from tcoh.methods.sst_p.cuts import Chances
 from tcoh.methods.sst_p.links import Labels
 from tcoh.methods.sst_p.places import Places, familiar
@@ -155,7 +165,9 @@ def evened(beliefs: Beliefs, absent: np.ndarray | bool = False) -> Beliefs:
 def _neighbour_graph(distances: Pairs, rows: np.ndarray) -> scipy.sparse.sparray:
     """Among `rows`, it averages each frame's nearest frames, and those to which it is one of the nearest."""
     count = min(_NEIGHBOURS + 1, len(rows))
-    nearest = np.concatenate([np.argpartition(distances[row, rows], count - 1)[:count].copy() for row in rows])
+    nearest = np.concatenate(
+        [np.argpartition(distances[row, rows], count - 1)[:count].copy() for row in rows]
+    )
     starts = np.arange(0, len(nearest) + 1, count)
     graph = scipy.sparse.csr_array((np.ones(len(nearest), np.float32), nearest, starts), (len(rows),) * 2)
     graph = graph + graph.T

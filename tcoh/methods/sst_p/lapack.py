@@ -33,7 +33,9 @@ def invert_in_place(matrix: np.ndarray) -> np.ndarray:
 
 def _call(name: str, *arguments: int | np.ndarray) -> None:
     """On the lower triangle as Fortran sees it, which is NumPy's upper one."""
-    if not all(isinstance(each, int) or (each.dtype == np.float32 and each.flags.carray) for each in arguments):
+    if not all(
+        isinstance(each, int) or (each.dtype == np.float32 and each.flags.carray) for each in arguments
+    ):
         raise TypeError("LAPACK needs contiguous, writable float32 arrays")
     capsule = scipy.linalg.cython_lapack.__pyx_capi__[name]
     *arrays, status = (np.array(each, np.intc) if isinstance(each, int) else each for each in (*arguments, 0))
