@@ -1,4 +1,4 @@
-"""tcoh's speed against PyTorch, against runs one by one, and against the machine's limit. Linux only.
+"""tcoh's speed against PyTorch and ONNX Runtime, runs one by one, and the machine's limit. Linux only.
 
     uv run --group bench python benchmarks/run.py --out=FILE [--data_dir=DIR] [--cases=hsr,lenet7]
 
@@ -6,8 +6,10 @@ FILE gets `case,peer,ratio`, and the table of times, compile times and peak host
 PyTorch uses the GPU if JAX does.
 """
 
+import functools
 import os
 import pickle
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +17,12 @@ from typing import Any
 
 import numpy as np
 from absl import app, flags
+from speed import users
 from speed.measuring import Side
 
 _PEERS = {
+    "backbone": "fastest",
+    "video": "pyav_and_fastest",
     "hsr": "pytorch",
     "lenet7": "pytorch",
     "ten_runs": "pytorch",
@@ -26,19 +31,32 @@ _PEERS = {
     "htm_forward": "matmul_limit",
 }
 _OUT = flags.DEFINE_string("out", None, "The CSV file to write.", required=True)
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with NORB. Without it, the frames are synthetic.")
+_DATA_DIR = flags.DEFINE_string(
+    "data_dir", None, "A folder with NORB and footage/. Default: synthetic frames."
+)
 _CASES = flags.DEFINE_list("cases", list(_PEERS), "The cases to measure.")
 _SAMPLES = flags.DEFINE_integer("samples", 5, "Timings of each side, which take turns.", lower_bound=1)
+_MINUTES = flags.DEFINE_float("minutes", 10, "The length of the video.", lower_bound=0.1)
 _COMPILED = flags.DEFINE_bool("torch_compile", True, "Also try torch.compile, which needs a C++ compiler.")
 flags.register_validator("cases", lambda names: set(names) <= set(_PEERS), f"choose from {', '.join(_PEERS)}")
 
 _TOLERANCE = 0.05  # Of the norm of the numbers. Thresholds, ties and Adam amplify rounding.
+_ROUNDED_TOLERANCE = 0.3  # Between two sides in 8 bits. benchmarks/precision.py has what that costs.
+_BACKBONES = {
+    f"{library}, {precision}": {"library": library, "precision": precision}
+    for library, precisions in (("PyTorch", ("float32", "bfloat16")), ("ONNX Runtime", ("float32", "int8")))
+    for precision in precisions
+}
+_FAR_BEHIND = 4  # A peer this much slower than another is timed once.
 _COLD_SAMPLES = 3
 Makers = dict[str, tuple[str, dict[str, Any]]]  # For each side, tcoh's first: its job and that job's options.
 
 
 def contests(case: str) -> dict[str, Makers]:
     """A case's ratio is the worst of these."""
+    if case == "backbone":
+        peers = {name: ("speed.pytorch_vit:backbone", options) for name, options in _BACKBONES.items()}
+        return {case: {"tcoh": ("speed.users:backbone", {}), **peers}}
     if case == "htm_forward":
         return {case: {"tcoh": ("speed.ours:htm_forward", {}), "limit": ("speed.ours:matmul_limit", {})}}
     if case == "vmap":
@@ -52,11 +70,13 @@ def contests(case: str) -> dict[str, Makers]:
     peer = f"speed.pytorch_{'htm' if case in ('hsr', 'ten_runs') else 'cnn'}:{case}"
     modes = {"eager": False, "compiled": True} if _COMPILED.value else {"eager": False}
     peers = {f"PyTorch {mode}": (peer, {"compiled": each}) for mode, each in modes.items()}
+    if case in ("hsr", "lenet7"):  # Their operations are so small that threads can cost more than they save.
+        peers["PyTorch, one thread"] = peer, {"compiled": False, "threads": 1}
     return {case: {"tcoh": (f"speed.ours:{case}", {}), **peers}}
 
 
-def compete(name: str, makers: Makers, inputs: Path) -> float:
-    """Prints a row for each side, and returns the ratio to the fastest peer, or NaN if the sides disagree."""
+def compete(name: str, makers: Makers, inputs: Path) -> tuple[float, str]:
+    """Prints a row for each side. Returns the ratio to the fastest peer, or NaN if they disagree, and its name."""
 
     def start(side: str) -> Side:
         return Side(makers[side][0], inputs, **makers[side][1])
@@ -72,44 +92,85 @@ def compete(name: str, makers: Makers, inputs: Path) -> float:
         for side in ["tcoh", fastest] * (min(_SAMPLES.value, _COLD_SAMPLES) - 1):
             times[side].append(cold(side))
     else:
-        turns = [[each.sample() for each in sides.values()] for _ in range(_SAMPLES.value)]
-        times = dict(zip(sides, np.transpose(turns).tolist(), strict=True))
+        times = {side: [each.sample()] for side, each in sides.items()}
+        limit = _FAR_BEHIND * min(times[side][0] for side in list(sides)[1:])
+        for side in [side for side in sides if side == "tcoh" or times[side][0] < limit] * (
+            _SAMPLES.value - 1
+        ):
+            times[side].append(sides[side].sample())
 
     ends = {side: each.finish() for side, each in sides.items()}
     ours, ratios = ends["tcoh"][1], []
+    tolerance = _ROUNDED_TOLERANCE if name == "backbone" else _TOLERANCE
     for side, (peak, numbers) in ends.items():
         median, difference = np.median(times[side]), 0.0
         ratios.append(median / np.median(times["tcoh"]))
         if name == "htm_forward":
             ratios[-1] *= ours / numbers
-        elif not (difference := np.linalg.norm(numbers - ours) / np.linalg.norm(ours)) < _TOLERANCE:
+        elif not (difference := np.linalg.norm(numbers - ours) / np.linalg.norm(ours)) < tolerance:
             ratios[-1] = np.nan
-        seconds = f"{median:.3g} ({min(times[side]):.3g} to {max(times[side]):.3g})"
-        cells = (name, side, seconds, f"{sides[side].first:.1f}", f"{peak:.0f}", f"{difference:.0e}")
-        print("|", " | ".join(cells), "|", flush=True)
-    return np.min(ratios[1:])
+        print_row(name, side, times[side], sides[side].first, peak, f"{difference:.0e}")
+    return np.min(ratios[1:]), list(sides)[1 + np.argmin(ratios[1:])]
+
+
+def compete_on_video(inputs: Path, peer: str) -> float:
+    """The peer runs once, between two of tcoh's turns. NaN if tcoh's skipping costs over a point."""
+    folder = inputs.parent
+    (first, accuracy), side = users.tune(folder), Side("speed.pytorch_vit:video", inputs, **_BACKBONES[peer])
+    peak, _ = side.finish()
+    costs = [first, *(users.tune(folder)[0] for _ in range(min(_SAMPLES.value, _COLD_SAMPLES) - 1))]
+    whole, reference = users.tune(folder, "--fps=10")
+    times = [each.seconds for each in costs]
+    print_row("video", "tcoh", times, first.seconds, first.megabytes, f"{accuracy:.1f} % right")
+    print_row("video", f"PyAV and {peer}", [side.first], side.first, peak, "")
+    print_row(
+        "video",
+        "tcoh, `--fps=10`",
+        [whole.seconds],
+        whole.seconds,
+        whole.megabytes,
+        f"{reference:.1f} % right",
+    )
+    return side.first / np.median(times) if accuracy >= reference - 1 else np.nan
+
+
+def print_row(case: str, side: str, times: list[float], first: float, peak: float, note: str) -> None:
+    seconds = f"{np.median(times):.3g}" + f" ({min(times):.3g} to {max(times):.3g})" * (len(times) > 1)
+    print("|", " | ".join((case, side, seconds, f"{first:.1f}", f"{peak:.0f}", note)), "|", flush=True)
 
 
 def main(_: Sequence[str]) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     from speed.inputs import prepare
 
+    data_dir, cases = _DATA_DIR.value and Path(_DATA_DIR.value), _CASES.value
     with Path(_OUT.value).open("w", buffering=1) as out, tempfile.TemporaryDirectory() as folder:
-        prepared, inputs = prepare(_DATA_DIR.value and Path(_DATA_DIR.value)), Path(folder, "inputs")
-        inputs.write_bytes(pickle.dumps(prepared))
-        print(prepared["description"], end="\n\n")
+        os.environ["TCOH_CACHE"] = folder
+
+        @functools.cache
+        def inputs_for(is_users: bool) -> Path:
+            minutes, path = _MINUTES.value * ("video" in cases), Path(folder, f"inputs{is_users:d}")
+            prepared = users.prepare(data_dir, Path(folder), minutes) if is_users else prepare(data_dir)
+            print(prepared["description"], file=sys.stderr)
+            path.write_bytes(pickle.dumps(prepared))
+            return path
+
+        @functools.cache
+        def outcome(case: str) -> tuple[float, str]:
+            inputs = inputs_for(case in ("backbone", "video"))
+            if case == "video":
+                return compete_on_video(inputs, peer := outcome("backbone")[1]), peer
+            ratios, peers = zip(*(compete(*each, inputs) for each in contests(case).items()), strict=True)
+            return np.min(ratios), peers[0]
+
         print("| case | side | seconds: median (range) | first call | peak MB | difference |")
         print("|---" * 6 + "|")
         print("case,peer,ratio", file=out)
-        wrong = []
-        for case in _CASES.value:
-            ratio = np.min([compete(name, makers, inputs) for name, makers in contests(case).items()])
-            if np.isnan(ratio):
-                wrong.append(case)
-            else:
+        for case in cases:
+            if not np.isnan(ratio := outcome(case)[0]):
                 print(f"{case},{_PEERS[case]},{ratio:.2f}", file=out)
-    if wrong:
-        raise SystemExit(f"The sides' numbers differ by {_TOLERANCE:.0%} or more in: {', '.join(wrong)}")
+        if wrong := [case for case in cases if np.isnan(outcome(case)[0])]:
+            raise SystemExit(f"The sides' results differ too much in: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

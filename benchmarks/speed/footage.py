@@ -18,6 +18,7 @@ from tcoh.experiments.datasets import load_places
 _PIECE, _PIECE_FPS = 20, 10
 _NOISE, _NOISES = 2.0, 7  # Its standard deviation in levels, and how many planes of it take turns.
 _DRIFT, _DRIFT_SECONDS = 8, 420  # Of the light, in levels.
+_BITS_A_PIXEL = 0.064  # 4 Mbit/s at 1080p and 30 fps.
 _SIDE = 224
 _Clips = list[tuple[str, Sequence[np.ndarray]]]
 
@@ -68,8 +69,16 @@ def write_recording(
     """H.264 as a camera writes it, with a key frame every two seconds. It moves for that share of the time."""
     rng, (width, height) = np.random.default_rng(0), size
     noises = rng.normal(0, _NOISE, (_NOISES, 2 * width * height)).round().astype(np.int8).view(np.uint8)
+    rate = round(_BITS_A_PIXEL * width * height * fps)
+    settings = {
+        "preset": "ultrafast",
+        "crf": "20",
+        "maxrate": f"{rate}",
+        "bufsize": f"{2 * rate}",
+        "g": f"{2 * fps}",
+    }
     with av.open(str(path), "w") as output:
-        stream = output.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "26", "g": str(2 * fps)})
+        stream = output.add_stream("libx264", fps, settings)
         stream.width, stream.height, stream.thread_type = width, height, "AUTO"
         shown = None
         for number, picture in enumerate(

@@ -23,6 +23,7 @@ class Job(NamedTuple):
 
     run: Callable[[], Any]
     numbers: Callable[[Any], np.ndarray] = np.asarray
+    close: Callable[[], Any] = lambda: None
 
 
 class Side:
@@ -44,8 +45,9 @@ class Side:
 
 
 def _start(maker: str, inputs: Path, options: dict[str, Any], cache: str) -> float:
-    os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, JAX_ENABLE_COMPILATION_CACHE="false")
-    _held["job"] = pkgutil.resolve_name(maker)(pickle.loads(inputs.read_bytes()), **options)
+    os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, TCOH_CACHE=cache, JAX_ENABLE_COMPILATION_CACHE="false")
+    given = pickle.loads(inputs.read_bytes()) | {"threads": options.pop("threads", None)}
+    _held["job"] = pkgutil.resolve_name(maker)(given, **options)
     began = time.perf_counter()
     _held["result"] = _held["job"].run()
     return time.perf_counter() - began
@@ -62,4 +64,6 @@ def _sample() -> float:
 def _finish() -> tuple[float, np.ndarray]:
     # getrusage would count the parent's memory too.
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-    return peak, _held["job"].numbers(_held["result"])
+    numbers = _held["job"].numbers(_held["result"])
+    _held["job"].close()
+    return peak, numbers

@@ -1,7 +1,10 @@
 """HTM and HSR in PyTorch: the same mathematics, sparsity and caching as tcoh's, with autograd."""
 
 import functools
+import multiprocessing
+import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from speed.pytorch_device import choose, waiting
 
 Winners = tuple[Tensor, Tensor]  # Rows of the nodes' stacked PCG, and their activations.
 _STEP, _KNEE, _SELF_CONFIDENCE, _ITERATIONS = 0.008, 0.03, 0.65, 4
+_worker: dict[str, Any] = {}
 
 
 class HTM:
@@ -113,22 +117,45 @@ def hsr(inputs: dict[str, Any], *, compiled: bool) -> Job:
 
 
 def ten_runs(inputs: dict[str, Any], *, compiled: bool) -> Job:
-    """Encodes every frame, and tunes ten runs by SST-A over nine batches, with a test after each."""
-    model, (distinct, rows) = HTM(inputs, compiled), np.unique(inputs["test_frames"], return_inverse=True)
+    """Encodes every frame, and tunes ten runs by SST-A over nine batches, with a test after each.
+
+    A CPU has a process for each core. They start before the clock does, and share the encoding too.
+    """
+    count = 1 if inputs["backend"] == "gpu" else min(len(os.sched_getaffinity(0)), len(inputs["flows"]))
+    context = multiprocessing.get_context("spawn")
+    workers = [ProcessPoolExecutor(1, context) for _ in range(count)]
+
+    def on_each(function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        jobs = [worker.submit(function, *each) for worker, *each in zip(workers, *arguments, strict=True)]
+        return [each.result() for each in jobs]
 
     def run() -> np.ndarray:
-        numbers, activations = model.encode(inputs["images"])
-        tests = list(
-            zip(*(each[distinct].split(model.tested) for each in (numbers, activations)), strict=True)
-        )
-        places, labels = model.tensor(rows), model.tensor(inputs["test_labels"])
-        accuracies = activations.new_zeros(inputs["flows"].shape[:2])
-        for run, flows in enumerate(model.tensor(inputs["flows"])):
-            pcg = model.start
-            for batch, flow in enumerate(flows):
-                pcg = model.tune(pcg, (numbers[flow], activations[flow]))
-                guesses = torch.cat([model.predict(pcg, *some).argmax(1) for some in tests])
-                accuracies[run, batch] = (guesses[places] == labels).float().mean()
-        return accuracies.numpy(force=True)
+        parts = on_each(_encode_part, np.array_split(np.arange(len(inputs["images"])), count))
+        winners = [np.concatenate(each) for each in zip(*parts, strict=True)]
+        return np.concatenate(on_each(_tune_runs, [winners] * count, np.array_split(inputs["flows"], count)))
 
-    return Job(run)
+    on_each(_start_worker, [inputs | {"threads": 1}] * count, [compiled] * count)
+    return Job(run, close=lambda: [each.shutdown() for each in workers])
+
+
+def _start_worker(inputs: dict[str, Any], compiled: bool) -> None:
+    _worker.update(inputs, model=HTM(inputs, compiled))
+
+
+def _encode_part(rows: np.ndarray) -> list[np.ndarray]:
+    return [each.numpy(force=True) for each in _worker["model"].encode(_worker["images"][rows])]
+
+
+def _tune_runs(winners: list[np.ndarray], runs: np.ndarray) -> np.ndarray:
+    model, (distinct, rows) = _worker["model"], np.unique(_worker["test_frames"], return_inverse=True)
+    numbers, activations = map(model.tensor, winners)
+    tests = list(zip(*(each[distinct].split(model.tested) for each in (numbers, activations)), strict=True))
+    places, labels = model.tensor(rows), model.tensor(_worker["test_labels"])
+    accuracies = activations.new_zeros(runs.shape[:2])
+    for run, flows in enumerate(model.tensor(runs)):
+        pcg = model.start
+        for batch, flow in enumerate(flows):
+            pcg = model.tune(pcg, (numbers[flow], activations[flow]))
+            guesses = torch.cat([model.predict(pcg, *some).argmax(1) for some in tests])
+            accuracies[run, batch] = (guesses[places] == labels).float().mean()
+    return accuracies.numpy(force=True)

@@ -38,7 +38,7 @@ def follow(
     while True:
         first_index, first_seconds = index + 1, None
         try:
-            for shot in read_shots([source], model.size, fps, on_damage, model.framing):
+            for shot in read_shots([source], model.size, fps, on_damage, model.framing, paced=fps != 0):
                 now, frame = time.monotonic(), shot.frame
                 if first_seconds is None:
                     first_seconds = 0.0 if seen_at is None else seconds + now - seen_at

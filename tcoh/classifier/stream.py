@@ -94,14 +94,15 @@ def read_shots(
     framing: Framing = WHOLE,
     *,
     skim: bool = False,
+    paced: bool = False,
 ) -> Iterator[Shot]:
     """The frames of each source in turn, thinned to `fps`. Those of one picture's regions are consecutive.
 
-    With no `fps` all are read, and a `Pace` says which of a video's are novel. With `skim`, only those are
-    sure to have their own pixels.
+    With no `fps` all are read. Then, or if `paced`, a `Pace` says which of a video's are novel. With `skim`,
+    only those are sure to have their own pixels.
     """
     for number, source in enumerate(sources):
-        empty, pace = True, Pace() if fps is None else None
+        empty, pace = True, Pace() if fps is None or paced else None
         for frame in read_frames(
             source,
             size=size,

@@ -12,6 +12,7 @@ from tcoh.classifier.background import BackgroundTuner
 from tcoh.classifier.following import Outage
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.readings import Reader, Reading, smooth
+from tcoh.classifier.reuse import KeyReuser
 from tcoh.classifier.stream import Chunk, Keyed, Shot
 from tcoh.classifier.tuning import Tuner
 from tcoh.data.footage import Frame
@@ -71,11 +72,11 @@ def _predict(
     size = math.ceil(step / math.ceil(step / max(lag, _MOST_AT_ONCE)))
 
     def readings() -> Iterator[Reading]:
-        reader = Reader(size, unknown, settles=False)
+        reader, reuser = Reader(size, unknown, settles=False), KeyReuser(newest_model().encoder, size)
         for pictures in batched(shots, step):
             model, chunks = newest_model(), []
             for some in batched(pictures, size):  # Live frames never come again, so they are not cached.
-                chunks.append(Chunk(some, model.encoder([shot.frame.pixels for shot in some], size)))
+                chunks.append(reuser.encode(some))
                 yield from reader.read(model, chunks[-1])
             afterwards(chunks)
 

@@ -12,12 +12,10 @@ from tcoh.data.footage.source import Frame, Pixels
 KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _TICKS = 10  # A second.
 _OPENING = 10  # Seconds in which every tick gives a frame.
-_GENTLE, _SETTLED = 3, 7  # Ticks.
+_GENTLE = 3  # Ticks between the frames of a slight movement.
 _HEARTBEAT = 20, 600  # The least and most ticks between still frames. It slows as the stillness lasts.
 _LARGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
 _GRID, _NOISE, _SPECKS = 28, 6, 2  # Cells a side; levels by which one may differ; cells that may differ more.
-# SST-P knows a still scene by its median step, so still frames must go on outnumbering the others.
-_OWED_EACH, _MOST_OWED = 2, 60
 
 
 def cells_of(pixels: Pixels) -> np.ndarray:
@@ -37,7 +35,6 @@ class _Region:
     cells: np.ndarray
     kept_at: int
     changed_at: int
-    owed: int = 0
 
 
 class Pace:
@@ -71,25 +68,23 @@ class Pace:
 
         is_large = bool(abs(pixels - last.pixels).mean() > _LARGE)
         changed = is_large or has_changed(last.cells, cells)
-        if _is_opening(frame.index, seconds) or (last.owed and tick - last.changed_at >= _SETTLED):
+        if _is_opening(frame.index, seconds):
             wait = int(frame.index >= KEEP_AT_LEAST)
-        elif changed or last.owed:
+        elif changed:
             wait = _GENTLE
         else:
             wait = min(max((last.kept_at - last.changed_at) // 4, _HEARTBEAT[0]), _HEARTBEAT[1])
         if not is_large and tick - last.kept_at < wait:
             return False
-        owed = min(last.owed + _OWED_EACH, _MOST_OWED) if changed else max(last.owed - 1, 0)
-        self._regions[frame.region] = _Region(pixels, cells, tick, tick if changed else last.changed_at, owed)
+        self._regions[frame.region] = _Region(pixels, cells, tick, tick if changed else last.changed_at)
         self.changes += changed
         self._lively_tick = tick if is_large else self._lively_tick
         return True
 
     @property
-    def is_resting(self) -> bool:
-        """Whether it only waits for a change."""
-        is_past_opening = not _is_opening(self._tick_index, self._tick / _TICKS)
-        return is_past_opening and not any(each.owed for each in self._regions.values())
+    def is_opening(self) -> bool:
+        """Whether it still wants frames that have not changed."""
+        return _is_opening(self._tick_index, self._tick / _TICKS)
 
     def knows(self, frames: Sequence[Frame]) -> bool:
         """Whether a picture's frames are like the last that were kept."""

@@ -55,7 +55,7 @@ def skipping(
     for stretch, following in itertools.pairwise(itertools.chain(_stretches(packets), [[]])):
         cost, last = _cost(stretch), None
         if (
-            pace.is_resting
+            not pace.is_opening
             and _is_closed(stretch, following)
             and (cost <= _SLACK * quiet + _SLACK_BYTES).all()
         ):

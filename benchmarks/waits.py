@@ -1,0 +1,87 @@
+"""How long whole commands take: at the start, on hours of footage, and for each camera. Linux only.
+
+The footage is H.264 of a fixed camera, made of short clips with pauses between them.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from absl import app, flags
+from PIL import Image
+from speed import footage
+from speed.commands import TCOH, accuracy_of, cost_of, forget_features
+from speed.users import MOVING
+
+_PARTS = flags.DEFINE_list("parts", ["start", "hours", "cameras"], "What to measure.")
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/. Default: rendered toys.")
+_HOURS = flags.DEFINE_list("hours", ["1", "10"], "The lengths of footage to tune on.")
+_SECONDS = flags.DEFINE_float("seconds", 120, "The length of footage to watch.", lower_bound=1)
+_REPEATS = flags.DEFINE_integer("repeats", 11, "Of each quick command, which take turns.", lower_bound=1)
+_BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
+_BARE_SCRIPT = """import sys, numpy, onnxruntime, PIL.Image
+image = numpy.asarray(PIL.Image.open(sys.argv[2]).convert("RGB"))[None]
+print(onnxruntime.InferenceSession(sys.argv[1]).run(None, {"image": image})[0].argmax())"""
+
+
+def start(model: Path, scene: footage.Scene) -> None:
+    photo = model.with_name("photo.jpg")
+    Image.fromarray(scene.test[0][1][0]).resize((1280, 720)).save(photo)
+    commands = {
+        "`tcoh --help`": (*TCOH, "--help"),
+        "`tcoh predict`, one photo": (*TCOH, "predict", model, photo),
+    }
+    for flag in ("--noint8", "--int8"):
+        cost_of(*TCOH, "export", model, f"--out={model}{flag}", "--frames=1", flag)
+        name = "A bare script on the export" + ", `--int8`" * (flag == "--int8")
+        commands[name] = sys.executable, "-c", _BARE_SCRIPT, f"{model}{flag}", photo
+    turns = [[cost_of(*each).seconds for each in commands.values()] for _ in range(1 + _REPEATS.value)]
+    print("| command | seconds: median (range) | the first time |\n|---|---|---|")
+    for name, (first, *rest) in zip(commands, np.transpose(turns), strict=True):
+        print(f"| {name} | {np.median(rest):.2f} ({min(rest):.2f} to {max(rest):.2f}) | {first:.1f} |")
+
+
+def hours(model: Path, scene: footage.Scene) -> None:
+    video, tuned = model.with_name("long.mp4"), model.with_name("tuned")
+    footage.write_clips(test := model.with_name("test"), scene.test)
+    print("| hours | seconds | seconds an hour | peak MB | right, % |\n|---|---|---|---|---|")
+    for length in map(float, _HOURS.value):
+        footage.write_recording(video, scene, 3600 * length, (320, 180), 10, MOVING)
+        forget_features()
+        seconds, _, peak = cost_of(*TCOH, "tune", model, video, f"--out={tuned}")
+        cells = f"{seconds:,.0f} | {seconds / length:,.0f} | {peak:,.0f} | {accuracy_of(tuned, test):.1f}"
+        print(f"| {length:g} | {cells} |", flush=True)
+
+
+def cameras(model: Path, scene: footage.Scene) -> None:
+    """From the processor time of one `watch`, start-up and learning included."""
+    video = model.with_name("camera.mp4")
+    print(
+        "| the scene moves | `--fps` | cores a camera | cameras on two cores | peak MB |\n|---|---|---|---|---|"
+    )
+    for moving, words in ((MOVING, "a tenth of the time"), (1, "always")):
+        footage.write_recording(video, scene, _SECONDS.value, (1920, 1080), 30, moving)
+        for fps in (None, 5):
+            _, spent, peak = cost_of(*TCOH, "watch", model, video, "--nosave", *[f"--fps={fps}"] * bool(fps))
+            cores = spent / _SECONDS.value
+            print(
+                f"| {words} | {fps or 'all 30'} | {cores:.2f} | {int(2 / cores)} | {peak:,.0f} |", flush=True
+            )
+
+
+def main(_: Sequence[str]) -> None:
+    scene = footage.scene_of(_DATA_DIR.value and Path(_DATA_DIR.value))
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TCOH_CACHE"], model, labelled = folder, Path(folder, "model"), Path(folder, "labelled")
+        footage.write_clips(labelled, scene.labelled)
+        cost_of(*TCOH, "fit", labelled, f"--out={model}", f"--backbone={_BACKBONE.value}")
+        for part in (each for each in (start, hours, cameras) if each.__name__ in _PARTS.value):
+            part(model, scene)
+            print()
+
+
+if __name__ == "__main__":
+    app.run(main)
