@@ -4,24 +4,44 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 import scipy.stats
 from absl import app, flags
 from real_sets import BACKBONE, TURNS, tuned
 
+from tcoh.arrays import batched, pad_rows
 from tcoh.classifier.close_calls import close_calls
 from tcoh.classifier.readings import classify_keys
+from tcoh.classifier.stream import read_shots
 from tcoh.data import places
+from tcoh.data.files.pretrained import load_pretrained
+from tcoh.data.footage import CENTRE
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.datasets import load_places
 from tcoh.experiments.places.footage import encode_places
-from tcoh.experiments.tuners.encoded import Clip
+from tcoh.experiments.tuners.encoded import Clip, Encoded
 from tcoh.features.precision import FLOAT32, INT8, PRECISIONS
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/.", required=True)
 _SETS = flags.DEFINE_list("sets", None, "Default: all five.")
+_PEER = flags.DEFINE_bool("peer", False, "Also try the peer of benchmarks/run.py, which needs PyTorch.")
 _RUNS = flags.DEFINE_integer("runs", 10, "The least for a set. Its turns repeat with other splits.", 1)
+
+
+def by_peer(folder: places.PlaceFolder, like: Encoded) -> Encoded:
+    """With tokens from PyTorch's export, which ONNX Runtime's own tool has quantised."""
+    from speed import pytorch_vit
+
+    backbone, size = like.encoder.backbone, like.encoder.size
+    frames = [each.frame.pixels for each in read_shots(folder.clips, size, None, None, CENTRE)]
+    inputs = {"frames": np.stack(frames[:64]), "dinov2": load_pretrained(), "backend": "cpu"}
+    tokens, keys = pytorch_vit.encoder(inputs, "ONNX Runtime", INT8), jax.jit(backbone.keys)
+    chunks = (pad_rows(np.stack(some), 64, "edge") for some in batched(frames, 64))
+    return like._replace(
+        keys=np.concatenate([keys(each / np.float32(255), tokens(each)) for each in chunks])[: len(frames)]
+    )
 
 
 def outcomes(name: str) -> Iterator[dict[str, Any]]:
@@ -32,6 +52,8 @@ def outcomes(name: str) -> Iterator[dict[str, Any]]:
         config = load_experiment("real_footage", changes).resolved()[name]
         folder = load_places(config.data, Path(_DATA_DIR.value))
         footage, encoded[precision] = encode_places(folder, config)
+    if _PEER.value:
+        encoded["peer"] = by_peer(folder, encoded[FLOAT32])
     turns = min(folder.turns, TURNS.value or folder.turns)
     for seed, turn in np.ndindex(-(-_RUNS.value // turns), turns):
         labelled, videos, test, _ = places.split(footage, turn, seed=seed)
@@ -39,36 +61,37 @@ def outcomes(name: str) -> Iterator[dict[str, Any]]:
         fitted = {precision: each.fit(clips) for precision, each in encoded.items()}
         improved = {precision: tuned(fitted[precision], each, videos) for precision, each in encoded.items()}
         for stage, models in (("fit", fitted), ("tune", improved)):
-            rounded, exact = (
-                classify_keys(models[INT8], encoded[each].keys[test]) for each in (INT8, FLOAT32)
-            )
-            close = close_calls(rounded)
-            rounded[close] = exact[close]
-            both = rounded, classify_keys(models[FLOAT32], encoded[FLOAT32].keys[test])
-            ours, floats = (
-                100 * pd.Series(each.argmax(1) == truth).groupby(truth).mean().mean() for each in both
-            )
-            agreed = 100 * np.mean(rounded.argmax(1) == exact.argmax(1))
+            found = {name: classify_keys(model, encoded[name].keys[test]) for name, model in models.items()}
+            exact = classify_keys(models[INT8], encoded[FLOAT32].keys[test])
+            close = close_calls(found[INT8])
+            found[INT8][close] = exact[close]
+            right = pd.DataFrame({name: each.argmax(axis=1) == truth for name, each in found.items()})
             yield {
                 "stage": stage,
-                "floats": floats,
-                "change": ours - floats,
+                **100 * right.groupby(truth).mean().mean(),
                 "close": 100 * len(close) / len(test),
-                "agreed": agreed,
+                "agreed": 100 * np.mean(found[INT8].argmax(axis=1) == exact.argmax(axis=1)),
             }
 
 
+def change(rows: pd.DataFrame, name: str) -> str:
+    """From float32, with its 95 % interval."""
+    if name not in rows:
+        return ""
+    changes = rows[name] - rows[FLOAT32]
+    return f"{changes.mean():+.1f} ± {scipy.stats.t.ppf(0.975, len(rows) - 1) * changes.sem():.1f}"
+
+
 def main(_: Sequence[str]) -> None:
-    print("| footage | runs | after | float32 | change with int8 | close calls | same label as in floats |")
-    print("|---" * 7 + "|")
+    print(
+        "| footage | runs | after | float32 | int8 | the peer's int8 | close calls | same label as in floats |"
+    )
+    print("|---" * 8 + "|")
     for name in _SETS.value or load_experiment("real_footage", {}).cases:
         for stage, rows in pd.DataFrame(outcomes(name)).groupby("stage"):
-            means, half = (
-                rows.mean(numeric_only=True),
-                scipy.stats.t.ppf(0.975, len(rows) - 1) * rows.change.sem(),
-            )
-            cells = f"{means.floats:.1f} | {means.change:+.1f} ± {half:.1f} | {means.close:.0f} | {means.agreed:.1f}"
-            print(f"| {name} | {len(rows)} | `{stage}` | {cells} |", flush=True)
+            accuracies = f"{rows[FLOAT32].mean():.1f} | {change(rows, INT8)} | {change(rows, 'peer')}"
+            shares = f"{rows.close.mean():.0f} | {rows.agreed.mean():.1f}"
+            print(f"| {name} | {len(rows)} | `{stage}` | {accuracies} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

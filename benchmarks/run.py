@@ -9,6 +9,7 @@ PyTorch uses the GPU if JAX does.
 import functools
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -55,7 +56,13 @@ Makers = dict[str, tuple[str, dict[str, Any]]]  # For each side, tcoh's first: i
 def contests(case: str) -> dict[str, Makers]:
     """A case's ratio is the worst of these."""
     if case == "backbone":
-        peers = {name: ("speed.pytorch_vit:backbone", options) for name, options in _BACKBONES.items()}
+        # A processor with no bfloat16 of its own would take minutes to lose.
+        has_bfloat16 = "bf16" in Path("/proc/cpuinfo").read_text() or shutil.which("nvidia-smi")
+        peers = {
+            name: ("speed.pytorch_vit:backbone", options)
+            for name, options in _BACKBONES.items()
+            if has_bfloat16 or options["precision"] != "bfloat16"
+        }
         return {case: {"tcoh": ("speed.users:backbone", {}), **peers}}
     if case == "htm_forward":
         return {case: {"tcoh": ("speed.ours:htm_forward", {}), "limit": ("speed.ours:matmul_limit", {})}}

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 
 from absl import app, flags
-from watch_speed import measured
+from speed.commands import TCOH, cost_of
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with NORB.", required=True)
 _METHODS = flags.DEFINE_list("methods", ["htm/sst_a", "memory/sst_m"], "What to measure.")
@@ -27,8 +27,8 @@ def main(_: Sequence[str]) -> None:
             settings = [f"--config.{key}={value}" for key, value in (base | changes).items()]
             with tempfile.TemporaryDirectory() as workdir:
                 places = [f"--workdir={workdir}", f"--data_dir={_DATA_DIR.value}"]
-                seconds, peak = measured(
-                    "run", "--config=norb_memory", f"--config.strategies={method}", *places, *settings
+                seconds, _, peak = cost_of(
+                    *TCOH, "run", "--config=norb_memory", f"--config.strategies={method}", *places, *settings
                 )
             print(f"| `{method}` | {row} | {seconds:.0f} | {peak:.0f} |", flush=True)
 

@@ -19,6 +19,7 @@ SHORT = {  # Flags, and a row that must be printed.
         "--data_dir={data} --sets=norb --backbone=histograms --orders=1 --strategies=sst_p --batches=2",
         r"\| norb \| \d",
     ),
+    "precision": ("--data_dir=. --sets=signs --backbone=histograms --turns=1 --runs=1", r"`tune` \| \d"),
     "questions": (
         "--data_dir=. --tuned=signs --raw=signs --backbone=histograms --turns=1 --solve_every=14",
         r"signs, 20 answers after `tune` +\| \d",
@@ -27,8 +28,11 @@ SHORT = {  # Flags, and a row that must be printed.
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
     "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
+    "waits": (
+        "--backbone=histograms --parts=hours,cameras --hours=0.005 --seconds=1",
+        r"(?s)\| 0.005 \| \d.*always \| 5 \| \d",
+    ),
     "watch_day": ("--hours=0.05", r"to 0.05 \| [\d,]+ to [\d,]+ \| \d"),
-    "watch_speed": ("--minutes=0.1 --backbone=histograms", r"watch, compiled \| 0.1 \| \d"),
     "words": ("--data_dir={data} --sets=gestures --turns=1 --frames=6", r"the default +\| \d"),
 }
 

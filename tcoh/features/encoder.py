@@ -65,7 +65,7 @@ class Encoder:
         if self.backbone.network is SIGLIP:
             return 2  # One frame fills a CPU, and padding a lone photo would cost seconds.
         if self.runs_graph:
-            return min(16 * usable_cores(), 256)
+            return min(32 * usable_cores(), 256)  # The cores wait for each other at the end of each.
         return 64 if self.is_light else own_backbone.CHUNK
 
     @property
