@@ -241,7 +241,9 @@ class PlaceTuner:
 
     def _add_piece(self, frames: list[Keyed]) -> None:
         keys, bare = np.stack([each.key for each in frames]), np.array([each.bare for each in frames])
-        piece = archive_of(keys, self.model.encoder.views, left_out=bare)
+        piece = archive_of(
+            keys, self.model.encoder.views, left_out=bare, rested=np.array([each.rested for each in frames])
+        )
         self.tally.bare += int(bare.sum())
         self.tally.cuts += int((piece.cuts[1:] >= CUT).sum())
         held = [self._knowledge.archive, *(each for _, each in self._pieces)]

@@ -21,11 +21,15 @@ _FAINTEST_EDGE = 8  # Of 255.
 
 
 class Shot(NamedTuple):
-    """A frame, with the number of its source, and whether it adds enough to be learned from."""
+    """A frame, with the number of its source, and whether it adds enough to be learned from.
+
+    A novel one has `rested` if it stands for seconds in which nothing changed.
+    """
 
     source: int
     frame: Frame
     novel: bool
+    rested: bool = False
 
     @property
     def bare(self) -> bool:
@@ -44,6 +48,7 @@ class Keyed(NamedTuple):
     bare: bool
     region: str = ""
     pixels: np.ndarray | None = None  # For a teacher to look at.
+    rested: bool = False
 
 
 class Chunk(NamedTuple):
@@ -54,7 +59,7 @@ class Chunk(NamedTuple):
 
     def novel(self) -> list[Keyed]:
         return [
-            Keyed(shot.source, key, shot.bare, shot.frame.region, shot.frame.pixels)
+            Keyed(shot.source, key, shot.bare, shot.frame.region, shot.frame.pixels, shot.rested)
             for shot, key in zip(*self, strict=True)
             if shot.novel
         ]
@@ -114,7 +119,7 @@ def read_shots(
         ):
             empty = False
             novel = not pace or frame.seconds is None or (not frame.repeats and pace.keeps(frame))
-            yield Shot(number, frame, novel)
+            yield Shot(number, frame, novel, bool(pace and pace.rested))
         if empty and source.span:
             raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
 

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#if defined(__AVX512F__)
+#if defined(LANES)  // The tests try other widths.
+#elif defined(__AVX512F__)
 #define LANES 16
 #elif defined(__AVX__)
 #define LANES 8
@@ -39,7 +40,7 @@ INLINE Floats in_register(Floats x) {
 }
 
 // Both give b if either is NaN.
-#if LANES == 8
+#if LANES == 8 && defined(__AVX__)
 INLINE Floats larger(Floats a, Floats b) { return __builtin_ia32_maxps256(a, b); }
 INLINE Floats smaller(Floats a, Floats b) { return __builtin_ia32_minps256(a, b); }
 #else

@@ -161,3 +161,18 @@ def test_a_swinging_door_and_a_change_of_light_teach_no_wrong_class(tcoh, tmp_pa
     lines = tcoh("predict", tmp_path / "m", tmp_path / "day.mp4").out.splitlines()[1:]
     opened, plain = np.array(["b open" in line for line in lines]), np.isin(openings, (0, 1))
     np.testing.assert_array_equal(opened[plain], openings[plain])
+
+
+def test_pauses_between_the_movements_of_a_new_place_cost_few_frames_and_no_accuracy(tcoh, toys, tmp_path):
+    (day,) = find_sources([str(toys / "unlabelled/day1.mp4")])
+    pictures = [frame.pixels for frame in read_frames(day, size=96)]
+    write_video(
+        tmp_path / "v.mp4", np.repeat(pictures, [100 if t % 40 == 39 else 1 for t in range(600)], 0), 10
+    )
+    for name, video in (("paused", tmp_path / "v.mp4"), ("plain", day.name)):
+        assert tcoh("tune", toys / "fitted", video, f"--out={tmp_path / name}").code == 0
+    assert len(load_model(tmp_path / "paused").knowledge.archive.keys) < 700
+    assert (
+        score(tcoh, tmp_path / "paused", toys / "test")
+        > score(tcoh, tmp_path / "plain", toys / "test") - 0.03
+    )

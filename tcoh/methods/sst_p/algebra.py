@@ -1,6 +1,6 @@
 """The heavy steps. Their sizes follow the footage, so they run in NumPy, which compiles nothing.
 
-A matrix of all pairs can take 170 MB, so they work in place.
+A matrix of all pairs can take 170 MB, so a caller that has done with one can let them `overwrite` it.
 """
 
 import jax
@@ -56,14 +56,16 @@ def principal_axes(rows: Rows, most: int) -> tuple[Float[np.ndarray, " axis"], R
     return values, vectors if is_tall else vectors @ rows / np.sqrt(values)[:, None]
 
 
-def ridge_solve(kernel: Pairs, penalties: float | np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """(kernel + diag(penalties))⁻¹ · targets, for a sum that is positive definite. It spoils the kernel."""
-    return solve_in_place(_penalised(kernel, penalties), targets)
+def ridge_solve(
+    kernel: Pairs, penalties: float | np.ndarray, targets: np.ndarray, *, overwrite: bool = False
+) -> np.ndarray:
+    """(kernel + diag(penalties))⁻¹ · targets, for a sum that is positive definite."""
+    return solve_in_place(_penalised(kernel, penalties, overwrite), targets)
 
 
-def inverse(kernel: Pairs, penalty: float) -> Pairs:
-    """(kernel + penalty · I)⁻¹, for a sum that is positive definite. It spoils the kernel."""
-    return invert_in_place(_penalised(kernel, penalty))
+def inverse(kernel: Pairs, penalty: float, *, overwrite: bool = False) -> Pairs:
+    """(kernel + penalty · I)⁻¹, for a sum that is positive definite."""
+    return invert_in_place(_penalised(kernel, penalty, overwrite))
 
 
 def along_time(beliefs: Beliefs, cuts: Float[np.ndarray, " frame"]) -> Beliefs:
@@ -71,8 +73,8 @@ def along_time(beliefs: Beliefs, cuts: Float[np.ndarray, " frame"]) -> Beliefs:
     return np.asarray(_along_time(padded(beliefs, 1), padded(1 - cuts)))[: len(beliefs)]
 
 
-def _penalised(kernel: Pairs, penalties: float | np.ndarray) -> Pairs:
-    kernel = np.require(kernel, np.float32, "CW")
+def _penalised(kernel: Pairs, penalties: float | np.ndarray, overwrite: bool) -> Pairs:
+    kernel = np.array(kernel, np.float32, order="C", copy=None if overwrite else True)
     kernel[np.diag_indices_from(kernel)] += penalties
     return kernel
 

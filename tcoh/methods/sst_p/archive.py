@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise
 from tcoh.methods.sst_p.blend import GENERAL, available
-from tcoh.methods.sst_p.cuts import CUT, Chances, cut_chances
+from tcoh.methods.sst_p.cuts import CUT, RESTED, Chances, cut_chances
 from tcoh.methods.sst_p.links import Labels, class_gap
 from tcoh.methods.sst_p.metric import Views, embed, fit_metric
 from tcoh.methods.sst_p.places import moves_of
@@ -20,6 +20,7 @@ _LABEL_WEIGHT = 4  # How many times as many frames a labelled cell keeps.
 _FEWEST = 6  # Frames of an unlabelled cell. Fewer would lose the order in time.
 _SHORTEST_COPY = 20  # Fewer frames could match in their order by chance.
 _SAME_PICTURE = 0.01  # A squared distance between plain points that saving a picture again can cause.
+_SAME_IN_8_BITS = 0.035  # That, and the rounding of DINOv2.
 
 
 class Archive(NamedTuple):
@@ -42,14 +43,18 @@ class Archive(NamedTuple):
     hints: Beliefs
 
 
-def archive_of(keys: Rows, views: Views, label: int = -1, left_out: Mask | None = None) -> Archive:
+def archive_of(
+    keys: Rows, views: Views, label: int = -1, left_out: Mask | None = None, rested: Mask | None = None
+) -> Archive:
     """One file's frames. With no label, each place that it visits becomes a file of its own.
 
-    Frames that are `left_out` leave a cut behind.
+    Frames that are `left_out` leave a cut behind. Those that have `rested` follow seconds with no change.
     """
     stored, count = keys.astype(np.float16), len(keys)
     digest = np.frombuffer(hashlib.sha256(stored.tobytes()).digest(), "<i8")[0]
     cuts = cut_chances(_plain_points(stored, views))
+    if rested is not None:
+        cuts[1:][rested[1:]] = RESTED
     moved = np.isin(range(count), moves_of(stored, views) if label < 0 else [])
     cuts[moved] = 1
     whole = Archive(
@@ -106,7 +111,8 @@ def contradicted(archive: Archive, corrections: Archive, views: Views) -> Mask:
     steps = (np.diff(new, axis=0) ** 2).sum(axis=1)[corrections.cuts[1:] < CUT]
     # The steps between unrelated photos can be longer than the way to another class.
     gap = class_gap(pairwise(old), archive.labels[rows])
-    reach = max(_SAME_PICTURE, min(np.median(steps) / 2, gap / 4) if len(steps) else 0)
+    near = max(np.median(steps) / 2 if len(steps) else 0, _SAME_IN_8_BITS * ("dinov2" in views))
+    reach = max(_SAME_PICTURE, min(near, gap / 4))
     distances = pairwise(old, new)
     # Two classes of a fixed camera can be nearer than `reach`. A frame that a correction of its own class
     # matches better has been confirmed.

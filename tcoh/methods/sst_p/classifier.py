@@ -53,7 +53,7 @@ def fit_classifier(
     bandwidth = np.array(max(distances.mean(), 1e-6), np.float32)
     centred = targets - 1 / targets.shape[1]
     gap = np.array(class_gap(distances, labels), np.float32)
-    coefficients = ridge_solve(as_kernel(distances, bandwidth), PENALTY / weights, centred)
+    coefficients = ridge_solve(as_kernel(distances, bandwidth), PENALTY / weights, centred, overwrite=True)
     return Classifier(metric, places, supports, coefficients, bandwidth, gap, np.array(True))
 
 

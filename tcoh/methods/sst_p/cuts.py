@@ -8,6 +8,8 @@ from tcoh.methods.sst_p.algebra import Rows
 Chances = Float[np.ndarray, " frame"]
 
 CUT = 0.2  # From this chance up, a frame starts a new run.
+RESTED = np.float32(1e-4)  # The chance after a while with no movement. No other frame has one so low.
+_REST_FRAMES = 40  # About how many frames of footage such a one stands for.
 _ORDINARY = 0.02  # The chance at an ordinary step.
 _EVENT = 0.9  # The chance during a movement that may change the class.
 _LEAST_MOVEMENT, _STILL, _SMALL_STEP = 0.003, 0.15, 0.5  # Steps, in gaps.
@@ -40,11 +42,19 @@ def runs_of(cuts: Chances) -> Int[np.ndarray, " frame"]:
     return np.cumsum(np.append(False, cuts[1:] >= CUT))[: len(cuts)]
 
 
-def revised_for_file(cuts: Chances, points: Rows, gap: float) -> Chances:
+def is_thinned(cuts: Chances) -> bool:
+    """Whether a file mostly stood still, in frames that were left out."""
+    return bool(_REST_FRAMES * np.sum(cuts[1:] == RESTED) > len(cuts))
+
+
+def revised_for_file(cuts: Chances, points: Rows, gap: float, *, at_home: bool = False) -> Chances:
     """Revises one file's cuts, now that the distance between classes is known.
 
     A step that is too small to reach another class is no cut. But in a still scene any movement may be a
     change of state. A heap of stills, whose neighbours are as far apart as any two, is all cuts.
+
+    Pauses make a scene still only `at_home`, where labels can be linked. Elsewhere the movements between them
+    are all that there is to learn from.
     """
 
     def moves(lag: int) -> np.ndarray:
@@ -58,7 +68,10 @@ def revised_for_file(cuts: Chances, points: Rows, gap: float) -> Chances:
             return np.ones_like(cuts)
     cuts = np.where((steps < _SMALL_STEP * gap) & ~certain, np.minimum(cuts, _ORDINARY), cuts)
     moving = (usual < _STILL * gap) & (steps > _MOVEMENT * usual) & (steps > _LEAST_MOVEMENT * gap)
-    return np.where(moving, np.maximum(cuts, _EVENT), cuts)
+    if at_home and is_thinned(cuts):  # Once thinning has begun, any frame that has not rested has moved.
+        noise = np.median(steps[: np.argmax(cuts == RESTED)])
+        moving = (steps > max(_MOVEMENT * noise, _LEAST_MOVEMENT * gap)) | (np.cumsum(cuts == RESTED) > 0)
+    return np.where(moving & (cuts != RESTED), np.maximum(cuts, _EVENT), cuts)
 
 
 def with_swings(cuts: Chances, points: Rows, means: Rows) -> Chances:

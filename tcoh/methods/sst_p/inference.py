@@ -95,12 +95,14 @@ def infer(
 
     def taught_by(rows: np.ndarray, beliefs: Beliefs) -> Beliefs:
         coefficients = np.zeros_like(certain)
-        coefficients[rows] = ridge_solve(kernel[np.ix_(rows, rows)], _PENALTY, beliefs[rows] - 1 / classes)
+        coefficients[rows] = ridge_solve(
+            kernel[np.ix_(rows, rows)], _PENALTY, beliefs[rows] - 1 / classes, overwrite=True
+        )
         return kernel @ coefficients
 
     start = taught_by(known, certain)
     restarts = sorted(members, key=len, reverse=True)[: settings.restarts if len(members) > 2 else 0]
-    regression = PlaceRegression(kernel.copy() if restarts else kernel, members)
+    regression = PlaceRegression(kernel, members, overwrite=not restarts)
     tries = [settled(start)]
     # Places can agree on a swap of two classes. So a few try again, each the only teacher but the labels.
     for rows in restarts:
@@ -111,10 +113,11 @@ def infer(
 class PlaceRegression:
     """A kernel ridge regression that is inverted once, and then fits any targets, with or without a place."""
 
-    def __init__(self, kernel: Pairs, places: list[np.ndarray]) -> None:
-        """It spoils the kernel."""
-        self._inverse = inverse(kernel, _PENALTY)
-        self._blocks = [(rows, inverse(self._inverse[np.ix_(rows, rows)], 0)) for rows in places]
+    def __init__(self, kernel: Pairs, places: list[np.ndarray], *, overwrite: bool = False) -> None:
+        self._inverse = inverse(kernel, _PENALTY, overwrite=overwrite)
+        self._blocks = [
+            (rows, inverse(self._inverse[np.ix_(rows, rows)], 0, overwrite=True)) for rows in places
+        ]
 
     def roughness(self, targets: Beliefs) -> float:
         """The loss of the best fit. It is least where like frames have like targets."""

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Int
 
 from tcoh.methods.sst_p.algebra import Pairs
+from tcoh.methods.sst_p.cuts import RESTED, Chances, is_thinned
 
 Labels = Int[np.ndarray, " frame"]  # -1 for a frame with no class.
 
@@ -28,13 +29,14 @@ def class_gap(distances: Pairs, labels: Labels) -> float:
     return max(float(gap), 1e-6)
 
 
-def step_and_reach(distances: Pairs, gap: float) -> tuple[float, float]:
+def step_and_reach(distances: Pairs, gap: float, cuts: Chances) -> tuple[float, float]:
     """One file's median step, and how far from a label its frames may be to take it.
 
     Steps that add up to nothing over several frames are a still scene's noise, and earn no long reach.
     """
-    step = float(np.median(distances.diagonal(1)))
-    noise = (
+    steps, thinned = distances.diagonal(1), is_thinned(cuts)
+    step = float(np.median(steps[cuts[1:] == RESTED] if thinned else steps))
+    noise = thinned or (
         len(distances) > 2 * _LAG and np.median(distances.diagonal(_LAG)) < 2 * step < 2 * _MOST_NOISE * gap
     )
     return step, float(

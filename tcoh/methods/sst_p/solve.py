@@ -11,7 +11,7 @@ from tcoh.methods.sst_p.blend import AT_HOME, AT_HOME_SHRINKAGE, GENERAL, availa
 from tcoh.methods.sst_p.classifier import Classifier, fit_classifier
 from tcoh.methods.sst_p.cuts import CUT, Chances, revised_for_file, with_swings
 from tcoh.methods.sst_p.inference import infer, place_offsets
-from tcoh.methods.sst_p.links import class_gap
+from tcoh.methods.sst_p.links import STILL_REACH, class_gap
 from tcoh.methods.sst_p.metric import SHRINKAGE, Blend, Metric, Views, embed, fit_metric
 from tcoh.methods.sst_p.places import Places, cluster, familiar, scenes_of
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
@@ -144,7 +144,13 @@ def _revised_cuts(archive: Archive, points: Rows, classes: int) -> Chances:
     means = np.stack([points[archive.labels == k].mean(axis=0) for k in range(classes)])
     gap = class_gap(pairwise(points[labelled]), archive.labels[labelled])
     files = np.split(np.arange(len(points)), np.flatnonzero(np.diff(archive.files)) + 1)
-    cuts = np.concatenate([revised_for_file(archive.cuts[rows], points[rows], gap) for rows in files])
+    at_home = pairwise(points, points[labelled]).min(axis=1) < STILL_REACH * gap
+    cuts = np.concatenate(
+        [
+            revised_for_file(archive.cuts[rows], points[rows], gap, at_home=at_home[rows].any())
+            for rows in files
+        ]
+    )
     return np.where(labelled, archive.cuts, with_swings(cuts, points, means))
 
 

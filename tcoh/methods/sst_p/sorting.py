@@ -8,7 +8,7 @@ import numpy as np
 
 from tcoh.methods.sst_p.algebra import Pairs
 from tcoh.methods.sst_p.archive import Archive, Mask
-from tcoh.methods.sst_p.cuts import runs_of
+from tcoh.methods.sst_p.cuts import RESTED, runs_of
 from tcoh.methods.sst_p.links import STILL_REACH, Labels, class_gap, link, misleading, step_and_reach
 from tcoh.methods.sst_p.metric import Views
 from tcoh.methods.sst_p.places import (
@@ -94,7 +94,7 @@ def sort_frames(
     # In a still scene a match must be close. Otherwise a change of light would pass for one.
     runs, steps, reach = runs_of(archive.cuts), np.full(len(labels), gap), np.full(len(labels), gap)
     for rows in (rows for rows in files if len(rows) > 1):
-        steps[rows], reach[rows] = step_and_reach(distances[np.ix_(rows, rows)], gap)
+        steps[rows], reach[rows] = step_and_reach(distances[np.ix_(rows, rows)], gap, archive.cuts[rows])
     still = reach <= STILL_REACH * gap
 
     def grow(given: Labels, reach: np.ndarray) -> Labels:
@@ -129,7 +129,8 @@ def sort_frames(
         guessable = near & ~lopsided(labels, places)[places] & ~still
         rest = familiar(labels, places)[places] & (labels < 0) & ~corrected
         verdicts[rest] = np.where(guessable[rest], Verdict.GUESSED, Verdict.UNDECIDED)
-        other_states = still & (verdicts >= Verdict.UNDECIDED) & (np.bincount(runs)[runs] >= _STATE_FRAMES)
+        lengths = np.bincount(runs, np.where(archive.cuts == RESTED, _STATE_FRAMES, 1))
+        other_states = still & (verdicts >= Verdict.UNDECIDED) & (lengths[runs] >= _STATE_FRAMES)
         unsafe = misleading(distances, archive.labels, labels, other_states, classes)
         labels[unsafe], verdicts[unsafe] = -1, Verdict.UNDECIDED
     return Sorting(labels, verdicts, places, corrected)

@@ -84,8 +84,10 @@ def test_a_link_is_misleading_if_it_draws_another_state_to_its_class():
 
 def test_noise_earns_a_shorter_reach_than_movement_with_the_same_steps():
     noise = 0.2 * np.eye(40)
-    assert step_and_reach(squared(noise), gap=1) == pytest.approx((0.08, 0.3))
-    assert step_and_reach(squared(2**0.5 * noise.cumsum(axis=0)), gap=1) == pytest.approx((0.08, 1))
+    assert step_and_reach(squared(noise), 1, np.zeros(len(noise))) == pytest.approx((0.08, 0.3))
+    assert step_and_reach(squared(2**0.5 * noise.cumsum(axis=0)), 1, np.zeros(len(noise))) == pytest.approx(
+        (0.08, 1)
+    )
 
 
 @pytest.mark.parametrize(("variety", "expected"), [(0, [0, 0, 0, 1, 1]), (1, [0, 0, 1, 2, 2])])

@@ -24,7 +24,7 @@ def kernel_of(points):
 
 
 @pytest.mark.parametrize("count", [1, 40, 256, 257])
-def test_padding_changes_no_result(count):
+def test_distances_and_ridge_solutions_are_scipys_and_numpys(count):
     points, targets = normal(count, 5), normal(count, 2, seed=1)
     kernel, penalties = kernel_of(points), np.linspace(0.1, 1, count)
     np.testing.assert_allclose(algebra.pairwise(points), cdist(points, points, "sqeuclidean"), atol=1e-4)
@@ -128,3 +128,11 @@ def test_the_classifier_is_a_weighted_ridge_regression_that_ignores_the_places_d
     np.testing.assert_allclose(
         classify(classifier, flat), cubes / cubes.sum(axis=1, keepdims=True), atol=1e-3
     )
+
+
+@pytest.mark.parametrize("count", [1, 5, 300, 513])
+def test_an_inverse_in_place_is_numpys_on_both_sides_of_the_diagonal(count):
+    kernel = kernel_of(normal(count, 4)).astype(np.float32)
+    expected = np.linalg.inv(kernel.astype(float) + 0.3 * np.eye(count))
+    assert algebra.inverse(kernel, 0.3, overwrite=True) is kernel
+    np.testing.assert_allclose(kernel, expected, atol=1e-3)

@@ -1,0 +1,106 @@
+"""Which frames are learned from. Decoding everything is the truth for a reading that skips."""
+
+import numpy as np
+import pytest
+
+from tcoh.classifier.stream import read_ahead, read_shots
+from tcoh.data.footage import Frame, Framing, Region, find_sources, video
+from tcoh.data.footage.pace import Pace
+from tcoh.errors import InputError
+
+ROOM = np.kron(np.random.default_rng(0).integers(60, 190, (8, 8, 3)), np.ones((14, 14, 1))).astype(np.uint8)
+
+
+def with_box(left, side=20):
+    picture = ROOM.copy()
+    picture[40 : 40 + side, left : left + side] = 250
+    return picture
+
+
+def kept(pictures, fps=10):
+    pace = Pace()
+    return [k for k, each in enumerate(pictures) if pace.keeps(Frame(each, k, k / fps, ""))]
+
+
+def test_a_still_scene_gives_ever_fewer_frames_after_its_first_ten_seconds():
+    rng = np.random.default_rng(0)
+    noisy = [(ROOM + rng.normal(0, 2, ROOM.shape)).astype(np.uint8) for _ in range(7)]
+    found = kept(noisy * 1000)
+    assert found[:103] == [*range(100), 123, 153, 191]  # A quarter of the stillness so far.
+    assert np.diff(found).max() == 600
+
+
+def test_a_slight_movement_gives_a_frame_every_third_tick_and_a_clock_gives_none():
+    assert kept([with_box(0, 10)] * 610 + [with_box(3 * k, 10) for k in range(1, 11)])[-4:] == [
+        610,
+        613,
+        616,
+        619,
+    ]
+    assert kept([ROOM] * 105 + [with_box(40, 4), ROOM] * 5)[100:] == []
+
+
+def test_only_footage_that_mostly_moves_fast_is_looked_at_between_ticks():
+    fast = [np.roll(ROOM, 5 * k, axis=1) for k in range(330)]
+    assert kept(fast, 30) == list(range(330))
+    assert kept([ROOM] * 300 + fast[1:10], 30)[-3:] == [300, 303, 306]
+
+
+def recording(media, path, codec, **options):
+    """40 s. A box comes to stay at 21 s, and another passes between two key frames at 30.5 s."""
+    pictures = [ROOM] * 210 + [with_box(10)] * 190
+    pictures[305:312] = [np.maximum(with_box(10), with_box(30 + 9 * k)) for k in range(7)]
+    return find_sources([str(media.encode(path, pictures, codec, rate=10, g="20", **options))])
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The pictures that are really decoded."""
+    pictures, decode = [], video._decode
+
+    def counting(*arguments, **options):
+        for each in decode(*arguments, **options):
+            pictures.extend([each.pts] if hasattr(each, "pts") else [])
+            yield each
+
+    monkeypatch.setattr(video, "_decode", counting)
+    return pictures
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("camera.mp4", "libx264", {"bf": "0", "sc_threshold": "0"}),
+        ("reordered.mkv", "libx264", {}),
+        ("open.ts", "libx264", {"x264-params": "open-gop=1:scenecut=0"}),
+        ("open.mp4", "libx265", {}),
+    ],
+)
+def test_skimming_misses_no_change_and_keeps_every_frames_number(
+    media, tmp_path, decoded, name, codec, options
+):
+    sources = recording(media, tmp_path / name, codec, **options)
+    skimmed = list(read_shots(sources, 112, None, skim=True))
+    assert len(decoded) < 260
+    whole = list(read_shots(sources, 112, None))
+    assert [each.frame[1:3] for each in skimmed] == [each.frame[1:3] for each in whole]
+    novel = [each.frame for each in skimmed if each.novel]
+    assert {210, 305, 312} <= {each.index for each in novel}
+    for frame in novel:
+        np.testing.assert_array_equal(frame.pixels, whole[frame.index].frame.pixels)
+
+
+def test_each_region_has_its_own_pace(media, tmp_path):
+    framing = Framing(regions=(Region("left", 0, 30, 40, 40), Region("top", 0, 0, 112, 25)))
+    shots = read_shots(recording(media, tmp_path / "v.mp4", "libx264"), 32, None, framing=framing, skim=True)
+    assert [each.frame.region for each in shots if each.novel and each.frame.index == 210] == ["left"]
+
+
+def test_reading_ahead_keeps_the_order_and_hands_on_an_error():
+    def failing():
+        yield from range(200)
+        raise InputError("damaged")
+
+    assert list(read_ahead(range(200))) == list(range(200))
+    with pytest.raises(InputError, match="damaged"):
+        list(read_ahead(failing()))
