@@ -83,9 +83,7 @@ def change(rows: pd.DataFrame, name: str) -> str:
 
 
 def main(_: Sequence[str]) -> None:
-    print(
-        "| footage | runs | after | float32 | int8 | the peer's int8 | close calls | same label as in floats |"
-    )
+    print("| footage | runs | after | float32 | int8 | the peer's int8 | close calls | same label |")
     print("|---" * 8 + "|")
     for name in _SETS.value or load_experiment("real_footage", {}).cases:
         for stage, rows in pd.DataFrame(outcomes(name)).groupby("stage"):

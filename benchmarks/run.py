@@ -83,7 +83,7 @@ def contests(case: str) -> dict[str, Makers]:
 
 
 def compete(name: str, makers: Makers, inputs: Path) -> tuple[float, str]:
-    """Prints a row for each side. Returns the ratio to the fastest peer, or NaN if they disagree, and its name."""
+    """Prints a row for each side. Returns the ratio (NaN if they disagree), and the fastest peer."""
 
     def start(side: str) -> Side:
         return Side(makers[side][0], inputs, **makers[side][1])

@@ -60,7 +60,7 @@ def cameras(model: Path, scene: footage.Scene) -> None:
     """From the processor time of one `watch`, start-up and learning included."""
     video = model.with_name("camera.mp4")
     print(
-        "| the scene moves | `--fps` | cores a camera | cameras on two cores | peak MB |\n|---|---|---|---|---|"
+        "| the scene moves | `--fps` | cores a camera | cameras on two cores | peak MB |\n" + "|---" * 5 + "|"
     )
     for moving, words in ((MOVING, "a tenth of the time"), (1, "always")):
         footage.write_recording(video, scene, _SECONDS.value, (1920, 1080), 30, moving)

@@ -1,4 +1,4 @@
-"""Makes long fixed-camera video of short clips: a piece plays, and then the scene stands still for a while."""
+"""Makes long fixed-camera video of short clips: a piece plays, and then the scene stands still."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -66,7 +66,7 @@ def write_clips(folder: Path, clips: _Clips) -> None:
 def write_recording(
     path: Path, scene: Scene, seconds: float, size: tuple[int, int], fps: int, moving: float
 ) -> None:
-    """H.264 as a camera writes it, with a key frame every two seconds. It moves for that share of the time."""
+    """H.264 as a camera writes it, with a key frame every two seconds. `moving` is a share of the time."""
     rng, (width, height) = np.random.default_rng(0), size
     noises = rng.normal(0, _NOISE, (_NOISES, 2 * width * height)).round().astype(np.int8).view(np.uint8)
     rate = round(_BITS_A_PIXEL * width * height * fps)

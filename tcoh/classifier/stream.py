@@ -160,7 +160,7 @@ def encode_labelled(
     def frames() -> Iterator[LabelledKey]:
         shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing, skim=True))
         for chunk in encode_shots(read_ahead(shot for shot in shots if shot.novel), encoder):
-            for (source, frame, _), key in zip(*chunk, strict=True):
+            for (source, frame, *_), key in zip(*chunk, strict=True):
                 yield LabelledKey(names[source], source, key, frame.region, frame.pixels)
 
     return LabelledKeys(tuple(labelled), frames())

@@ -41,7 +41,9 @@ class Network(NamedTuple):
 
     def normalised(self, images: Array) -> Array:
         # Spelt out along a row: ONNX Runtime broadcasts three numbers at a time very slowly.
-        mean, std = (np.tile(np.float32(each), (images.shape[2], 1)) for each in (self.mean, self.std))
+        mean, std = (
+            np.tile(np.array(each, np.float32), (images.shape[2], 1)) for each in (self.mean, self.std)
+        )
         return (images - mean) / std
 
     def tokens(self, weights: Weights, images: Array) -> Array:

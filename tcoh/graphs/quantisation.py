@@ -32,8 +32,13 @@ def quantised(output: Node, *, by_token: bool = True) -> Node:
             return dataclasses.replace(node, attributes={"approximate": "tanh"})
         if node in chosen:
             layer = _integer_dense(**layers[node], by_token=by_token)
-        elif scaled and _is_vector(scaled["scale"]) and node.inputs[1] in chosen:
-            x, weights, bias = (layers[node.inputs[1]][name] for name in ("x", "weights", "bias"))
+        elif (
+            scaled
+            and _is_vector(scaled["scale"])
+            and isinstance(dense := node.inputs[1], Node)
+            and dense in chosen
+        ):
+            x, weights, bias = (layers[dense][name] for name in ("x", "weights", "bias"))
             layer = _integer_dense(x, weights * scaled["scale"], bias * scaled["scale"], by_token)
         else:
             return None

@@ -16,7 +16,12 @@ _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 Shortcuts = Mapping[str, Callable[..., Node]]
 
 
-def translate(function: Callable[[Any], Any], argument: Node, dtype: Any, shortcuts: Shortcuts = {}) -> Node:
+def translate(
+    function: Callable[[Any], Any],
+    argument: Node,
+    dtype: Any,
+    shortcuts: Mapping[str, Callable[..., Node]] = {},
+) -> Node:
     """Applies a function from one array to another to a node of a fixed shape.
 
     All that does not depend on the argument, such as a resized position embedding, is worked out now.

@@ -1,1 +1,1 @@
-"""CPU kernels in C, for steps that XLA compiles badly. Each stands in for a JAX function, which defines it."""
+"""CPU kernels in C, for steps that XLA compiles badly. Each stands in for a JAX function."""

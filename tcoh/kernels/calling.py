@@ -38,7 +38,7 @@ def call(name: str, reference: Callable[..., Any], *arrays: Any) -> Any:
     def chosen(*arrays: Any) -> Any:
         kernel = jax.ffi.ffi_call(_target(name), shapes, vmap_method="sequential")
         return jax.lax.platform_dependent(
-            *arrays, cpu=lambda *given: structure.unflatten(kernel(*given)), default=reference
+            *arrays, cpu=lambda *given: jax.tree.unflatten(structure, kernel(*given)), default=reference
         )
 
     chosen.defjvp(functools.partial(jax.jvp, reference))
@@ -62,7 +62,7 @@ def _library() -> ctypes.CDLL | None:
     run = functools.partial(subprocess.run, check=True, capture_output=True, input=b"")
     try:
         sources = b"".join(each.read_bytes() for each in sorted(_FOLDER.glob("*.[ch]")))
-        machine = run([*command, "-dM", "-E", "-x", "c", "-"]).stdout
+        machine: Any = run([*command, "-dM", "-E", "-x", "c", "-"]).stdout
         digest = hashlib.sha256(sources + machine + jaxlib.__version__.encode()).hexdigest()
         if not (path := cache_dir() / "kernels" / f"{digest}.so").exists():
             path.parent.mkdir(parents=True, exist_ok=True)

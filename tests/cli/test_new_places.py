@@ -171,7 +171,7 @@ def test_pauses_between_the_movements_of_a_new_place_cost_few_frames_and_no_accu
     )
     for name, video in (("paused", tmp_path / "v.mp4"), ("plain", day.name)):
         assert tcoh("tune", toys / "fitted", video, f"--out={tmp_path / name}").code == 0
-    assert len(load_model(tmp_path / "paused").knowledge.archive.keys) < 700
+    assert len(load_model(tmp_path / "paused").knowledge.archive.keys) < 1000  # Of 2,085.
     assert (
         score(tcoh, tmp_path / "paused", toys / "test")
         > score(tcoh, tmp_path / "plain", toys / "test") - 0.03

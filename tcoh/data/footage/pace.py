@@ -11,7 +11,7 @@ from tcoh.data.footage.source import Frame, Pixels
 
 KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _TICKS = 10  # A second.
-_OPENING = 10  # Seconds in which every tick gives a frame.
+_OPENING = 30  # Seconds in which every tick gives a frame.
 _GENTLE, _GENTLE_FROM = 3, 60  # Ticks between the frames of a slight movement, from that second on.
 _REST = 5  # Ticks.
 _HEARTBEAT = 20, 600  # The least and most ticks between still frames. It slows as the stillness lasts.

@@ -1,5 +1,7 @@
 """The heavy passes of HSR. Each is defined here in JAX, and has a kernel that stands in for it on a CPU."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -49,7 +51,7 @@ def output_of(net: HTM, winners: Winners) -> tuple[Groups, ByCoincidence, Float[
     """Level 3's groups, the output node's activations, and the class scores."""
 
     def reference(
-        numbers: Array, weights: Array, pcg: Array, patterns: Array, sharpness: Array, votes: Array
+        numbers: Array, weights: Array, pcg: Array, patterns: Array, sharpness: Any, votes: Array
     ) -> tuple[Array, ...]:
         groups = levels.level3_groups(Winners(numbers, weights), pcg)
         activations = levels.output_activations(groups, patterns, sharpness)
@@ -65,7 +67,7 @@ def pcg3_gradient(
 
     def reference(numbers: Array, weights: Array, pcg: Array, *rest: Array) -> Array:
         def of_node(node: tuple[Array, ...]) -> Array:
-            return _sum_by_row(*node, pcg.shape[1])
+            return _sum_by_row(node[0], node[1], node[2], pcg.shape[1])
 
         return jax.lax.map(of_node, (numbers.swapaxes(0, 1), weights.swapaxes(0, 1), to_messages(*rest)))
 

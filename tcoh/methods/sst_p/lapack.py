@@ -1,4 +1,4 @@
-"""Cholesky's method, in place. SciPy's own wrappers hold Python's lock, which would stall `watch` for seconds."""
+"""Cholesky's method, in place. SciPy's own wrappers hold Python's lock, which would stall `watch`."""
 
 import ctypes
 

@@ -22,11 +22,11 @@ def kept(pictures, fps=10):
     return [k for k, each in enumerate(pictures) if pace.keeps(Frame(each, k, k / fps, ""))]
 
 
-def test_a_still_scene_gives_ever_fewer_frames_after_its_first_ten_seconds():
+def test_a_still_scene_gives_ever_fewer_frames_after_its_first_half_minute():
     rng = np.random.default_rng(0)
     noisy = [(ROOM + rng.normal(0, 2, ROOM.shape)).astype(np.uint8) for _ in range(7)]
-    found = kept(noisy * 1000)
-    assert found[:103] == [*range(100), 123, 153, 191]  # A quarter of the stillness so far.
+    found = kept(noisy * 600)
+    assert found[:303] == [*range(300), 373, 466, 582]  # A quarter of the stillness so far.
     assert np.diff(found).max() == 600
 
 
@@ -37,19 +37,19 @@ def test_a_slight_movement_gives_a_frame_every_third_tick_and_a_clock_gives_none
         616,
         619,
     ]
-    assert kept([ROOM] * 105 + [with_box(40, 4), ROOM] * 5)[100:] == []
+    assert kept([ROOM] * 305 + [with_box(40, 4), ROOM] * 5)[300:] == []
 
 
 def test_only_footage_that_mostly_moves_fast_is_looked_at_between_ticks():
-    fast = [np.roll(ROOM, 5 * k, axis=1) for k in range(330)]
-    assert kept(fast, 30) == list(range(330))
-    assert kept([ROOM] * 300 + fast[1:10], 30)[-3:] == [300, 303, 306]
+    fast = [np.roll(ROOM, 5 * k, axis=1) for k in range(930)]
+    assert kept(fast, 30) == list(range(930))
+    assert kept([ROOM] * 900 + fast[1:10], 30)[-3:] == [900, 903, 906]
 
 
 def recording(media, path, codec, **options):
-    """40 s. A box comes to stay at 21 s, and another passes between two key frames at 30.5 s."""
-    pictures = [ROOM] * 210 + [with_box(10)] * 190
-    pictures[305:312] = [np.maximum(with_box(10), with_box(30 + 9 * k)) for k in range(7)]
+    """60 s. A box comes to stay at 41 s, and another passes between two key frames at 50.5 s."""
+    pictures = [ROOM] * 410 + [with_box(10)] * 190
+    pictures[505:512] = [np.maximum(with_box(10), with_box(30 + 9 * k)) for k in range(7)]
     return find_sources([str(media.encode(path, pictures, codec, rate=10, g="20", **options))])
 
 
@@ -81,11 +81,11 @@ def test_skimming_misses_no_change_and_keeps_every_frames_number(
 ):
     sources = recording(media, tmp_path / name, codec, **options)
     skimmed = list(read_shots(sources, 112, None, skim=True))
-    assert len(decoded) < 260
+    assert len(decoded) < 460
     whole = list(read_shots(sources, 112, None))
     assert [each.frame[1:3] for each in skimmed] == [each.frame[1:3] for each in whole]
     novel = [each.frame for each in skimmed if each.novel]
-    assert {210, 305, 312} <= {each.index for each in novel}
+    assert {410, 505, 512} <= {each.index for each in novel}
     for frame in novel:
         np.testing.assert_array_equal(frame.pixels, whole[frame.index].frame.pixels)
 
@@ -93,7 +93,7 @@ def test_skimming_misses_no_change_and_keeps_every_frames_number(
 def test_each_region_has_its_own_pace(media, tmp_path):
     framing = Framing(regions=(Region("left", 0, 30, 40, 40), Region("top", 0, 0, 112, 25)))
     shots = read_shots(recording(media, tmp_path / "v.mp4", "libx264"), 32, None, framing=framing, skim=True)
-    assert [each.frame.region for each in shots if each.novel and each.frame.index == 210] == ["left"]
+    assert [each.frame.region for each in shots if each.novel and each.frame.index == 410] == ["left"]
 
 
 def test_reading_ahead_keeps_the_order_and_hands_on_an_error():
