@@ -137,7 +137,7 @@ class Model:
         if sources:
             tuner, damage = make_tuner(model, strategy), list[InputError]()
             shots = read_shots(sources, model.size, fps, on_damage and damage.append, framing, skim=True)
-            novel = read_ahead(filter(tuner.tally.novel, self._progress(shots)))
+            novel = read_ahead(self._progress(shots), tuner.tally.novel)
             for chunk in encode_shots(novel, model.encoder):
                 tuner.feed(chunk.novel())
             if damage and not (clips or tuner.tally.read):

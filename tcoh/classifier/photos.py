@@ -15,7 +15,7 @@ from tcoh.data.footage import Framing, Region, Source, SourceKind, find_sources,
 from tcoh.errors import InputError
 from tcoh.features.precision import users_precision
 from tcoh.graphs.runtime import run_each
-from tcoh.graphs.store import session_of, stored_session
+from tcoh.graphs.store import can_store, session_of, stored_session
 
 if TYPE_CHECKING:
     from tcoh.classifier.model import VideoModel
@@ -73,7 +73,7 @@ def prepare(request: Request, model: "VideoModel") -> None:
     from tcoh.features.backbones import SIGLIP
     from tcoh.graphs.nodes import graph_input, to_model
 
-    if (encoder := model.reading_encoder).backbone.network is SIGLIP:
+    if (encoder := model.reading_encoder).backbone.network is SIGLIP or not can_store():
         return
     encoders = [encoder, encoder.exact] if encoder.is_rounded else [encoder]
     for each in encoders:

@@ -1,6 +1,7 @@
 """Footage as a stream of keys. Nothing here holds more than a few chunks of frames."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -23,7 +24,7 @@ _FAINTEST_EDGE = 8  # Of 255.
 class Shot(NamedTuple):
     """A frame, with the number of its source, and whether it adds enough to be learned from.
 
-    A novel one has `rested` if it stands for seconds in which nothing changed.
+    A novel one has `rested` if it ends a while in which nothing moved.
     """
 
     source: int
@@ -124,14 +125,18 @@ def read_shots(
             raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
 
 
-def read_ahead(shots: Iterable[Shot]) -> Iterator[Shot]:
-    """The same shots, which another thread decodes while the caller is busy with earlier ones."""
-    batches = batched(shots, _AHEAD)
+def read_ahead(shots: Iterable[Shot], keep: Callable[[Shot], bool] = lambda _: True) -> Iterator[Shot]:
+    """The shots to `keep`, which another thread decodes while the caller is busy with earlier ones."""
+    stopped = threading.Event()
+    batches = batched(filter(keep, itertools.takewhile(lambda _: not stopped.is_set(), shots)), _AHEAD)
     with ThreadPoolExecutor(1, "tcoh-reader") as thread:
-        coming = thread.submit(next, batches, None)
-        while some := coming.result():
+        try:
             coming = thread.submit(next, batches, None)
-            yield from some
+            while some := coming.result():
+                coming = thread.submit(next, batches, None)
+                yield from some
+        finally:
+            stopped.set()  # Or Ctrl-C could wait for an hour of still footage.
 
 
 def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
@@ -159,7 +164,7 @@ def encode_labelled(
 
     def frames() -> Iterator[LabelledKey]:
         shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing, skim=True))
-        for chunk in encode_shots(read_ahead(shot for shot in shots if shot.novel), encoder):
+        for chunk in encode_shots(read_ahead(shots, lambda shot: shot.novel), encoder):
             for (source, frame, *_), key in zip(*chunk, strict=True):
                 yield LabelledKey(names[source], source, key, frame.region, frame.pixels)
 

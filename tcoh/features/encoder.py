@@ -173,7 +173,7 @@ def _key_graph(encoder: Encoder, side: int, dtype: str) -> bytes:
         dtype,
         {"attend_by_head": primitives.runtime_attention},
     )
-    keys = quantisation.quantised(keys, by_token=False) if encoder.is_rounded else keys
+    keys = quantisation.quantised(keys, quick=True) if encoder.is_rounded else keys
     return nodes.to_model({"key": keys}).SerializeToString()
 
 

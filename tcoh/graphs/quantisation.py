@@ -10,7 +10,7 @@ from tcoh.graphs.fusion import match
 from tcoh.graphs.nodes import RUNTIME_DOMAIN, Node, Value, cast, in_order, integers, op, rewritten
 
 _DENSE = ("Add", ("MatMul", "x", "weights"), "bias")
-_SCALED = ("Mul", "scale", _DENSE)
+_SCALED = ("Mul", "scale", "dense")
 # Channels that are rotated together. Twice as many take off a twentieth of the error, and cost time.
 _GROUP, _QUICK_GROUP = 32, 16
 _LARGEST, _ZERO = np.float32(127), np.uint8(128)
@@ -18,30 +18,24 @@ _TINY = np.float32(1e-20)
 _WORTH_HALVING = 10_000  # Elements.
 
 
-def quantised(output: Node, *, by_token: bool = True) -> Node:
+def quantised(output: Node, *, quick: bool = False) -> Node:
     """With 8-bit products in every dense layer but the first, whose errors all the others would amplify.
 
-    Without `by_token`, a layer's whole input has one scale. That is quicker, and suits a graph of one frame.
+    A `quick` graph is for one frame, in ONNX Runtime alone. A layer's whole input then has one scale, and not
+    each token its own.
     """
     layers = {node: found for node in in_order(output) if (found := _dense_layer(node))}
-    chosen = {node for node in list(layers)[1:] if len(layers[node]["weights"]) % _GROUP == 0}
+    chosen = {node: found for node, found in list(layers.items())[1:] if len(found["weights"]) % _GROUP == 0}
 
     def replace(node: Node) -> Node | None:
-        scaled = match(_SCALED, node)
-        if node.operator == "Gelu":  # The error of tanh is far below that of 8 bits.
+        if quick and node.operator == "Gelu":  # The error of tanh is far below that of 8 bits.
             return dataclasses.replace(node, attributes={"approximate": "tanh"})
-        if node in chosen:
-            layer = _integer_dense(**layers[node], by_token=by_token)
-        elif (
-            scaled
-            and _is_vector(scaled["scale"])
-            and isinstance(dense := node.inputs[1], Node)
-            and dense in chosen
-        ):
-            x, weights, bias = (layers[dense][name] for name in ("x", "weights", "bias"))
-            layer = _integer_dense(x, weights * scaled["scale"], bias * scaled["scale"], by_token)
-        else:
+        dense, scale = node, np.float32(1)
+        if quick and (found := match(_SCALED, node)) and _is_vector(found["scale"]):
+            dense, scale = found["dense"], found["scale"]
+        if not isinstance(dense, Node) or not (parts := chosen.get(dense)):
             return None
+        layer = _integer_dense(parts["x"], parts["weights"] * scale, parts["bias"] * scale, quick)
         layer.shape = node.shape
         return layer
 
@@ -83,20 +77,20 @@ def _is_vector(value: Value) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1
 
 
-def _integer_dense(x: Node, weights: np.ndarray, bias: np.ndarray, by_token: bool) -> Node:
+def _integer_dense(x: Node, weights: np.ndarray, bias: np.ndarray, quick: bool) -> Node:
     """Each column of weights has a scale of its own.
 
     A transformer has a few huge channels, which would leave the others hardly any levels. A rotation spreads
     each over its group, and the same rotation of the weights undoes it (as in QuaRot, Ashkboos et al., 2024).
     """
-    group = _GROUP if by_token else _QUICK_GROUP
+    group = _QUICK_GROUP if quick else _GROUP
     signs = np.random.default_rng(0).choice([-1, 1], (group, 1))
     rotation = (signs * scipy.linalg.hadamard(group) / group**0.5).astype(np.float32)
     levels, steps = _levels((rotation.T @ weights.reshape(-1, group, len(bias))).reshape(weights.shape))
 
     groups = op("MatMul", op("Reshape", x, integers([-1, group])), rotation)
     rotated = op("Reshape", groups, integers(x.shape))
-    if not by_token:
+    if quick:
         return op("DynamicQuantizeMatMul", rotated, levels, steps, np.int8(0), bias, domain=RUNTIME_DOMAIN)
     peaks = op("Max", op("ReduceMax", op("Abs", rotated), integers([-1])), _TINY)
     tokens = op("QuantizeLinear", op("Div", rotated, peaks), 1 / _LARGEST, _ZERO)

@@ -8,7 +8,7 @@ from onnxruntime import InferenceSession
 
 from tcoh.errors import InputError
 from tcoh.graphs.runtime import LOAD_ERRORS, open_session
-from tcoh.storage import cache_dir, write_atomically
+from tcoh.storage import cache_dir, check_writable, write_atomically
 
 MOST_BYTES = 1e9  # The graphs that were used longest ago go first.
 RECIPE = 1  # Raise it whenever a stored graph would come out differently.
@@ -38,6 +38,13 @@ def session_of(name: str, build: Callable[[], bytes]) -> InferenceSession:
                 older.unlink()
         write_atomically(path, content)
     return open_session(content, threads=1)
+
+
+def can_store() -> bool:
+    with contextlib.suppress(InputError):
+        check_writable(_path("any"))
+        return True
+    return False
 
 
 def _path(name: str) -> Path:

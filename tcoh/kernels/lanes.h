@@ -57,8 +57,10 @@ static void exponentials(Tile *tiles, long count) {
     Floats *x[6], shifted[6], rest[6], sum[6];
     UNROLLED(i, 6) x[i] = &tiles[least(first + i / VECTORS, count - 1)].vector[i % VECTORS];
     UNROLLED(i, 6) shifted[i] = *x[i] * 1.44269504f + shift;  // Its last bits are n + 127.
-    UNROLLED(i, 6) rest[i] = *x[i] - (shifted[i] - shift) * 0.693359375f + (shifted[i] - shift) * 2.12194440e-4f;
-    UNROLLED(term, 6) UNROLLED(i, 6) sum[i] = (term ? sum[i] : all(1.0f / 720)) * rest[i] + terms[term];
+    UNROLLED(i, 6)
+      rest[i] = *x[i] - (shifted[i] - shift) * 0.693359375f + (shifted[i] - shift) * 2.12194440e-4f;
+    UNROLLED(term, 6)
+      UNROLLED(i, 6) sum[i] = (term ? sum[i] : all(1.0f / 720)) * rest[i] + terms[term];
     UNROLLED(i, 6) *x[i] = sum[i] * (Floats)((Ints)shifted[i] << 23);
   }
 }
@@ -81,16 +83,19 @@ static void product(Tile *out, const float *weights, long rows, long row_step, l
     FOR(k, depth) {
       Floats x[VECTORS];
       EACH(v) x[v] = in_register(in[k].vector[v]);
-      UNROLLED(r, 4) EACH(v) sums[r][v] += row[r][k * depth_step] * x[v];
+      UNROLLED(r, 4)
+        EACH(v) sums[r][v] += row[r][k * depth_step] * x[v];
     }
-    UNROLLED(r, 4) EACH(v) out[least(first + r, rows - 1)].vector[v] = sums[r][v];
+    UNROLLED(r, 4)
+      EACH(v) out[least(first + r, rows - 1)].vector[v] = sums[r][v];
   }
 }
 
 // From `count` frames of `width` numbers to a tile for each number. Spare lanes repeat the last frame.
 static void to_lanes(Tile *out, const float *frames, long count, long width) {
-  for (long first = 0; first < width; first += 64) FOR(lane, TILE) {
-    const float *frame = frames + least(lane, count - 1) * width + first;
-    FOR(i, least(64, width - first)) out[first + i].lane[lane] = frame[i];
-  }
+  for (long first = 0; first < width; first += 64)
+    FOR(lane, TILE) {
+      const float *frame = frames + least(lane, count - 1) * width + first;
+      FOR(i, least(64, width - first)) out[first + i].lane[lane] = frame[i];
+    }
 }

@@ -62,8 +62,8 @@ static XLA_FFI_Error *run_tasks(const Call *call, Task *task, long count, long s
                                               &threads};
   succeeded(call, call->api->XLA_FFI_ThreadPool_NumThreads(&asked));
   for (long helper = 1; helper < threads && helper < count; helper++) {
-    XLA_FFI_ThreadPool_Schedule_Args job = {XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, NULL, call->ctx, help,
-                                            work};
+    XLA_FFI_ThreadPool_Schedule_Args job = {XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, NULL, call->ctx,
+                                            help, work};
     work->owners++;
     if (!succeeded(call, call->api->XLA_FFI_ThreadPool_Schedule(&job))) work->owners--;
   }
@@ -82,5 +82,7 @@ static int is_version_query(const Call *call) {
   return 1;
 }
 
-#define KERNEL(name, task, count, scratch_bytes) \
-  XLA_FFI_Error *name(Call *call) { return is_version_query(call) ? NULL : run_tasks(call, task, count, scratch_bytes); }
+#define KERNEL(name, task, count, scratch_bytes)                                        \
+  XLA_FFI_Error *name(Call *call) {                                                     \
+    return is_version_query(call) ? NULL : run_tasks(call, task, count, scratch_bytes); \
+  }

@@ -38,4 +38,5 @@ def test_the_graph_that_was_used_longest_ago_goes_first(tmp_path, monkeypatch):
 def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TCOH_CACHE", str(tmp_path / "file"))
+    assert not store.can_store()
     assert run_each(store.session_of("a", doubling), np.ones((1, 2), np.float32)).tolist() == [[2, 2]]

@@ -32,15 +32,16 @@ def encode_places(
     )
     for chunk in encode_shots(novel, encoder):
         keys.append(chunk.keys)
-        shots += [(shot.source, shot.frame.name, shot.bare) for shot in chunk.shots]
+        shots += [(shot.source, shot.frame.name, shot.bare, shot.rested) for shot in chunk.shots]
         if len(shots) > MOST_FRAMES:
             raise InputError(f"{folder.name} has over {MOST_FRAMES:,} frames to learn from. Use fewer clips.")
         if len(keys) % 10 == 1:
             report(f"encoding clip {shots[-1][0] + 1:,} of {len(folder.clips):,}")
-    clips, files, bare = zip(*shots, strict=True)
-    found.append(
-        (folder.laid_out(np.array(clips), files), Encoded(encoder, np.concatenate(keys), np.array(bare)))
+    clips, files, bare, rested = zip(*shots, strict=True)
+    encoded = Encoded(
+        encoder, np.concatenate(keys), np.array(bare), frozenset(np.flatnonzero(rested).tolist())
     )
+    found.append((folder.laid_out(np.array(clips), files), encoded))
     return found[0]
 
 

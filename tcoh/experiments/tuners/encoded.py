@@ -29,11 +29,12 @@ class Clip(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """Every frame's key, and whether it shows nothing."""
+    """Every frame's key, whether it shows nothing, and the rows of those that end a rest."""
 
     encoder: Encoder
     keys: Keys
     bare: Bool[np.ndarray, " frame"]
+    rested: frozenset[int] = frozenset()
 
     def fit(
         self, clips: Sequence[Clip], capacity: int = 4000, settings: PlaceSettings = DEFAULTS
@@ -53,7 +54,11 @@ class Encoded(NamedTuple):
 
     def unlabelled(self, videos: Sequence[Rows]) -> Iterable[Keyed]:
         """The videos as `tcoh tune` reads them."""
-        return (Keyed(k, self.keys[row], self.bare[row]) for k, rows in enumerate(videos) for row in rows)
+        return (
+            Keyed(k, self.keys[row], self.bare[row], rested=row in self.rested)
+            for k, rows in enumerate(videos)
+            for row in rows
+        )
 
     def scaled(self, rows: Rows) -> "Encoded":
         """Gives a user's own features a typical length of 1 at some rows, as the built-in views have."""

@@ -48,7 +48,7 @@ def archive_of(
 ) -> Archive:
     """One file's frames. With no label, each place that it visits becomes a file of its own.
 
-    Frames that are `left_out` leave a cut behind. Those that have `rested` follow seconds with no change.
+    Frames that are `left_out` leave a cut behind. Those that have `rested` end a while with no movement.
     """
     stored, count = keys.astype(np.float16), len(keys)
     digest = np.frombuffer(hashlib.sha256(stored.tobytes()).digest(), "<i8")[0]

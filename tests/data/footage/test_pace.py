@@ -1,5 +1,7 @@
 """Which frames are learned from. Decoding everything is the truth for a reading that skips."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,9 @@ def test_reading_ahead_keeps_the_order_and_hands_on_an_error():
     assert list(read_ahead(range(200))) == list(range(200))
     with pytest.raises(InputError, match="damaged"):
         list(read_ahead(failing()))
+
+
+def test_reading_ahead_stops_with_its_caller_even_if_nothing_more_is_kept():
+    endless = read_ahead(itertools.count(), lambda number: number < 64)
+    assert next(endless) == 0
+    endless.close()
