@@ -1,5 +1,6 @@
 """A model as a program uses it. The commands call the same methods."""
 
+import contextlib
 import dataclasses
 import datetime
 import functools
@@ -137,9 +138,9 @@ class Model:
         if sources:
             tuner, damage = make_tuner(model, strategy), list[InputError]()
             shots = read_shots(sources, model.size, fps, on_damage and damage.append, framing, skim=True)
-            novel = read_ahead(self._progress(shots), tuner.tally.novel)
-            for chunk in encode_shots(novel, model.encoder):
-                tuner.feed(chunk.novel())
+            with contextlib.closing(read_ahead(self._progress(shots), tuner.tally.novel)) as novel:
+                for chunk in encode_shots(novel, model.encoder):
+                    tuner.feed(chunk.novel())
             if damage and not (clips or tuner.tally.read):
                 raise damage[0]
             tuner.flush()

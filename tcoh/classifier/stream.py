@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -125,7 +125,9 @@ def read_shots(
             raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
 
 
-def read_ahead(shots: Iterable[Shot], keep: Callable[[Shot], bool] = lambda _: True) -> Iterator[Shot]:
+def read_ahead(
+    shots: Iterable[Shot], keep: Callable[[Shot], bool] = lambda _: True
+) -> Generator[Shot, None, None]:
     """The shots to `keep`, which another thread decodes while the caller is busy with earlier ones."""
     stopped = threading.Event()
     batches = batched(filter(keep, itertools.takewhile(lambda _: not stopped.is_set(), shots)), _AHEAD)

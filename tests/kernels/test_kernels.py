@@ -78,6 +78,12 @@ def test_the_winners_are_the_modules(changes):
     assert_allclose(found.activations, expected.activations, atol=2e-4)
 
 
+def test_whole_numbers_are_frames_too():
+    whole = IMAGES.round()
+    encoded = [jax.jit(hsr(ODD).encode)(variables_of(ODD), each) for each in (whole, whole.astype(int))]
+    chex.assert_trees_all_equal(*encoded)
+
+
 def test_a_tie_goes_to_the_lower_number_and_a_broken_frame_harms_no_other():
     variables, images = jax.tree.map(np.copy, variables_of(ODD)), IMAGES.copy()
     variables["structure"]["coincidences3"][:] = 0

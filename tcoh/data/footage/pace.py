@@ -49,18 +49,21 @@ class Pace:
 
     def __init__(self) -> None:
         self.changes, self.rested = 0, False
+        self._start: float | None = None
         self._regions: dict[str, _Region] = {}
         self._tick = self._tick_index = self._lively_tick = -1
         self._liveliness = 0  # Ticks with a large change, less those with none.
 
     def looks_at(self, index: int, seconds: float) -> bool:
         """Frames between ticks matter only in footage that mostly moves fast."""
+        seconds = self._since_start(seconds)
         is_tick = _tick_of(seconds) != self._tick or index == self._tick_index
         return is_tick or self._liveliness > 0 or _is_opening(index, seconds)
 
     def keeps(self, frame: Frame) -> bool:
-        if not self.looks_at(frame.index, seconds := frame.seconds or 0):
+        if not self.looks_at(frame.index, frame.seconds or 0):
             return False
+        seconds = self._since_start(frame.seconds or 0)
         if (tick := _tick_of(seconds)) != self._tick:
             self._liveliness += 1 if self._lively_tick == self._tick else -1
             self._tick, self._tick_index = tick, frame.index
@@ -98,6 +101,11 @@ class Pace:
         return not any(
             has_changed(self._regions[each.region].cells, cells_of(each.pixels)) for each in frames
         )
+
+    def _since_start(self, seconds: float) -> float:
+        """A range of a video has an opening of its own."""
+        self._start = seconds if self._start is None else self._start
+        return seconds - self._start
 
 
 def _tick_of(seconds: float) -> int:

@@ -17,6 +17,7 @@ from tcoh.data.footage.source import Frame
 
 CODECS = ("h264", "hevc")  # What cameras record.
 _LONGEST = 1000  # Packets that are held at once. A longer stretch is always decoded.
+_DELAY = 32  # Packets by which threads and reordering may hold a picture back.
 _BURST = 8  # Packets.
 _SLACK, _SLACK_BYTES = 1.3, 30
 _RECENT = 5  # Stretches.
@@ -51,9 +52,10 @@ def skipping(
         return pictures[0] if is_whole and pace.knows(render(pictures[0])) else None
 
     quiet, recent = np.zeros(2), collections.deque[np.ndarray](maxlen=_RECENT)
-    first, has_skipped = None, False
+    unproved = collections.deque[tuple[int, int, np.ndarray]]()
+    first, has_skipped, sent = None, False, 0
     for stretch, following in itertools.pairwise(itertools.chain(_stretches(packets), [[]])):
-        cost, last = _cost(stretch), None
+        cost, last, sent = _cost(stretch), None, sent + len(stretch)
         if (
             not pace.is_opening
             and _is_closed(stretch, following)
@@ -70,13 +72,15 @@ def skipping(
             recent.append(cost)
             quiet = np.minimum(quiet, np.max(recent, axis=0))  # It follows the noise down, but never up.
         else:
-            changes = pace.changes
+            unproved.append((sent + _DELAY, pace.changes, cost))
             # After a skip, what is shown before the key frame refers to pictures that were not decoded.
             yield from _passed(leading if has_skipped else [])
             yield from (each for each in stretch if not (has_skipped and _is_after(stretch[0], each)))
+        while unproved and unproved[0][0] <= sent:
+            _, changes, candidate = unproved.popleft()
             if pace.changes == changes:
-                quiet = cost
-                recent.append(cost)
+                quiet = candidate
+                recent.append(candidate)
         first, has_skipped = last, bool(last)
 
 

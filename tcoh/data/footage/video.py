@@ -110,7 +110,13 @@ def decode_frames(
             clock.skip_ahead()
             container.seek(origin + math.floor(min(start, 1e9) / stream.time_base), stream=stream)
     items: Iterable[Any] | None = packets
-    if pace and not source.span and stream.codec_context.name in skipping.CODECS:
+    # Bytes tell of the whole picture, so the pace must see all of it too.
+    if (
+        pace
+        and framing.whole
+        and not (framing.regions or source.span)
+        and stream.codec_context.name in skipping.CODECS
+    ):
         render = functools.partial(renderer.frames, index=0, seconds=0)
         items = skipping.skipping(_packets(container, stream), stream.codec_context, pace, render)
     rendered: list[Frame] = []

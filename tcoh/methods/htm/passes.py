@@ -43,7 +43,8 @@ def winners_of(net: HTM, images: Float[Array, "time 32 32"]) -> Winners:
     penalty = net.partial_penalty if net.partial_fields else np.inf
     settings = net.contrast_floor, net.level2_sharpness, net.message_floor, net.level3_sharpness, penalty
     rows = offsets + jnp.clip(net.patterns3, 0, groups - 1)
-    arrays = images, levels.LEVEL1_CHILDREN, net.bank, net.patterns2, net.pcg2, rows, settings
+    pixels, numbers = (jnp.asarray(each, jnp.result_type(images, net.pcg2)) for each in (images, settings))
+    arrays = pixels, levels.LEVEL1_CHILDREN, net.bank, net.patterns2, net.pcg2, rows, numbers
     return call("htm_winners", reference, *arrays)
 
 

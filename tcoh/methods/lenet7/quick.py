@@ -45,8 +45,8 @@ def _forward(maps: Maps, kernel: Kernel, bias: Array) -> tuple[Maps, tuple[Maps,
 
 
 def _backward(saved: tuple[Maps, Kernel, Gates], cotangent: Maps) -> tuple[Maps, Kernel, Array]:
-    maps, _, gates = saved
-    is_second = maps.shape[3] == 8  # The first stage's input seldom needs a gradient.
+    _, kernel, gates = saved
+    is_second = kernel.shape[2:] == (8, 24)  # The first stage's input seldom needs a gradient.
     to_maps = call("lenet_to_maps", _to_maps, *saved, cotangent) if is_second else _to_maps(*saved, cotangent)
     to_bias = (cotangent * jax.lax.population_count(gates) / 4).sum(axis=(0, 1, 2))
     return to_maps, call("lenet_to_kernel", _to_kernel, *saved, cotangent), to_bias
