@@ -131,14 +131,15 @@ def read_ahead(
     """The shots to `keep`, which another thread decodes while the caller is busy with earlier ones."""
     stopped = threading.Event()
     batches = batched(filter(keep, itertools.takewhile(lambda _: not stopped.is_set(), shots)), _AHEAD)
-    with ThreadPoolExecutor(1, "tcoh-reader") as thread:
-        try:
+    thread = ThreadPoolExecutor(1, "tcoh-reader")
+    try:
+        coming = thread.submit(next, batches, None)
+        while some := coming.result():
             coming = thread.submit(next, batches, None)
-            while some := coming.result():
-                coming = thread.submit(next, batches, None)
-                yield from some
-        finally:
-            stopped.set()  # Or Ctrl-C could wait for an hour of still footage.
+            yield from some
+    finally:
+        stopped.set()  # Or Python's exit could wait for an hour of still footage.
+        thread.shutdown(wait=False)
 
 
 def encode_shots(shots: Iterable[Shot], encoder: Encoder) -> Iterator[Chunk]:
