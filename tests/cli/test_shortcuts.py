@@ -99,8 +99,8 @@ def test_the_graphs_give_the_modules_keys_whatever_their_company(toys):
 
 @pytest.mark.usefixtures("pretrained")
 def test_close_calls_get_the_probabilities_of_float32(toys, tmp_path, monkeypatch):
-    car = toys[0]["car"]
-    fit(toys[0] | {"car": car[::2], "its twin": car[1::2]}).save(tmp_path / "model")
+    toy = next(iter(toys[0].values()))
+    fit({"even frames": toy[::2], "odd frames": toy[1::2]}).save(tmp_path / "model")
     settled = np.array([each.probabilities for each in load(tmp_path / "model").predict(toys[1])])
     monkeypatch.setenv("TCOH_PRECISION", "float32")
     exact = np.array([each.probabilities for each in load(tmp_path / "model").predict(toys[1])])
