@@ -85,7 +85,7 @@ class Starts:
                 return np.asarray(self._images)[rows]
             case "head" | "kernel":
                 return solvers.points(self.fitted, self.encoded.keys[rows])
-        encoder, keys, _ = self._encode()
+        encoder, keys, *_ = self._encode()
         return keys[rows, encoder.memory_view] if model == "memory" else encoder.without_scene(keys[rows])
 
     def build(self, method: Method, point: Point = AS_CONFIGURED) -> Start:
