@@ -68,11 +68,10 @@ def revised_for_file(cuts: Chances, points: Rows, gap: float, *, at_home: bool =
             return np.ones_like(cuts)
     cuts = np.where((steps < _SMALL_STEP * gap) & ~certain, np.minimum(cuts, _ORDINARY), cuts)
     moving = (usual < _STILL * gap) & (steps > _MOVEMENT * usual) & (steps > _LEAST_MOVEMENT * gap)
-    if is_thinned(cuts):  # Once thinning has begun, any frame that has not rested has moved.
+    if at_home and is_thinned(cuts):  # Once thinning has begun, any frame that has not rested has moved.
         noise = np.median(steps[: np.argmax(cuts == RESTED)])
         moving = (steps > max(_MOVEMENT * noise, _LEAST_MOVEMENT * gap)) | (np.cumsum(cuts == RESTED) > 0)
-        moving &= at_home & (cuts != RESTED)
-    return np.where(moving, np.maximum(cuts, _EVENT), cuts)
+    return np.where(moving & (cuts != RESTED), np.maximum(cuts, _EVENT), cuts)
 
 
 def with_swings(cuts: Chances, points: Rows, means: Rows) -> Chances:
