@@ -17,6 +17,9 @@ from .methods.ma_dnn.memory import write_memory as write_memory
 from .methods.sst_m import MemorySettings as MemorySettings
 from .methods.sst_m import fit_memory as fit_memory
 from .methods.sst_m import probe_memory as probe_memory
+from .methods.sst_p.model import Steps as Steps
+from .methods.sst_p.model import sst_p as sst_p
+from .methods.sst_p.settings import PlaceSettings as PlaceSettings
 from .models.convnet import ConvNet13 as ConvNet13
 from .models.histograms import colour_histograms as colour_histograms
 from .models.histograms import gradient_histograms as gradient_histograms

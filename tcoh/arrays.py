@@ -54,6 +54,17 @@ def squared_distances(
     return jnp.maximum(lengths - 2 * matmul(some, others.T), 0)
 
 
+def pairwise(rows: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
+    """`squared_distances` in NumPy, for sizes that follow the footage. The `others` default to the rows."""
+    left = np.ascontiguousarray(rows, np.float32)
+    right = left if others is None else np.asarray(others, np.float32)
+    distances = left @ right.T  # Half the work when the two are one array.
+    distances *= -2
+    distances += np.einsum("ij,ij->i", left, left)[:, None]
+    distances += np.einsum("ij,ij->i", right, right)
+    return np.maximum(distances, 0, out=distances)
+
+
 def unit(vectors: Array) -> Array:
     """Scales the last axis to length 1. Zeros stay zeros."""
     return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -5,27 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcoh.arrays import pad_rows, pairwise
+from tcoh.classifier import questions
+from tcoh.classifier.archive import Archive, Mask, empty_archive, joined, subset
+from tcoh.classifier.gathering import Gatherer, archive_of_frames
+from tcoh.classifier.matching import contradicted, matched
 from tcoh.classifier.model import PlaceKnowledge
-from tcoh.classifier.place_tuning import OVERFLOW, learn, room_for
-from tcoh.features.encoder import Encoder, Keys
+from tcoh.classifier.place_tuning import room_for
+from tcoh.classifier.questions import Scores
+from tcoh.classifier.solving import padded_size, solve, views_of
+from tcoh.classifier.stream import Keyed
+from tcoh.classifier.teacher import Teacher, fit_teacher
+from tcoh.features.encoder import Encoder
+from tcoh.features.relighting import LABELLED, UNLABELLED, Relighter, Relit, never_relit
 from tcoh.methods.sst_m import MemorySettings
-from tcoh.methods.sst_p import questions
-from tcoh.methods.sst_p.algebra import Beliefs, along_time, pairwise
-from tcoh.methods.sst_p.archive import (
-    Archive,
-    Mask,
-    archive_of,
-    contradicted,
-    empty_archive,
-    joined,
-    matched,
-    subset,
-    thinning,
-)
+from tcoh.methods.sst_p.chain import along_time
 from tcoh.methods.sst_p.classifier import points_of
-from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.sorting import Verdict
-from tcoh.methods.sst_p.teacher import Teacher, fit_teacher
 
 
 class Lesson(NamedTuple):
@@ -36,7 +31,7 @@ class Lesson(NamedTuple):
 
     number: int
     label: str | None
-    keys: Keys
+    frames: Sequence[Keyed]
     is_new: bool = True
 
 
@@ -45,102 +40,110 @@ class Start(NamedTuple):
 
     classes: tuple[str, ...]
     archive: Archive
-    verdicts: np.ndarray
+    relit: Relit
     teacher: Teacher | None = None
 
 
 class Pupil:
     """Some streams of frames, end to end, and what is believed of each frame."""
 
-    def __init__(self, encoder: Encoder, streams: Sequence[Keys], bare: Mask) -> None:
-        self.encoder, self._bare = encoder, bare
-        self.footage = joined([archive_of(keys, encoder.views) for keys in streams])
-        self._pool = questions.make_pool(self.footage, encoder.views)
+    def __init__(self, encoder: Encoder, streams: Sequence[Sequence[Keyed]]) -> None:
+        self.encoder, self._streams = encoder, streams
+        self.footage = joined(list(map(archive_of_frames, streams)))._replace(
+            files=np.repeat(range(len(streams)), list(map(len, streams)))
+        )
+        relighter = Relighter(encoder, never_relit(encoder).unlabelled, UNLABELLED)
+        for stream in streams:
+            list(Gatherer(relighter).whole(stream))
+        changes = pad_rows(relighter.variations().changes, UNLABELLED.most)
+        self._pool = questions.make_pool(self.footage, encoder.views, changes)
 
     def scores(self, knowledge: PlaceKnowledge) -> dict[str, np.ndarray]:
         """A model's scores of each class, at every frame."""
-        classifier = knowledge.classifier
-        points = points_of(classifier, self.encoder.views, self.footage.keys.astype(np.float32))
-        scores = (
-            np.exp(pairwise(points, classifier.supports) / -classifier.bandwidth) @ classifier.coefficients
-        )
-        return dict(zip(knowledge.classes, scores.T, strict=True))
+        views = views_of(self.footage.keys.astype(np.float32), self.encoder.views)
+        scores = [
+            np.exp(pairwise(np.asarray(points_of(term, views)), np.asarray(term.supports)) / -term.bandwidth)
+            @ term.coefficients
+            for term in knowledge.classifier.terms
+        ]
+        return dict(zip(knowledge.classes, np.sum(scores, axis=0).T, strict=True))
 
-    def corrected(self, scores: Mapping[str, np.ndarray], classes: Sequence[str], labels: Labels) -> Beliefs:
+    def corrected(
+        self, scores: Mapping[str, np.ndarray], classes: Sequence[str], labels: np.ndarray
+    ) -> Scores:
         """A model's `scores`, as a column for each of `classes`, moved toward the frames' labels."""
         columns = np.zeros((len(labels), len(classes)), np.float32)
         for k, name in enumerate(classes):
             columns[:, k] = scores.get(name, 0)
         return questions.corrected(self._pool, columns, labels) if classes else columns
 
-    def question(self, scores: Beliefs, settled: Mask, frame: int | None = None) -> range:
+    def question(self, scores: Scores, settled: Mask, frame: int | None = None) -> range:
         """The frames to ask about: the best, or those around `frame`."""
         if frame is None:
             return questions.next_question(self._pool, scores, settled)
         return questions.clip_around(self._pool, scores, settled, frame)
 
-    def runs(self, scores: Beliefs) -> tuple[Labels, np.ndarray]:
+    def runs(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's class, smoothed in time, and its doubt from 0 to 1."""
         if scores.shape[1] < 2:
             return np.full(len(scores), -1), questions.doubt(scores)
-        weights = np.exp(8 * (scores - scores.max(axis=1, keepdims=True)))
-        smoothed = along_time(weights / weights.sum(axis=1, keepdims=True), self.footage.cuts)
-        return smoothed.argmax(axis=1), questions.doubt(scores)
+        size, weights = padded_size(len(scores)), np.exp(8 * (scores - scores.max(axis=1, keepdims=True)))
+        smoothed = along_time(pad_rows(weights, size, "edge"), pad_rows(self._pool.stay, size))
+        return np.asarray(smoothed)[: len(scores)].argmax(axis=1), questions.doubt(scores)
 
     def solved(
         self, start: Start, settings: MemorySettings, lessons: Sequence[Lesson]
     ) -> PlaceKnowledge | None:
         """Learns from the lessons, and from the streams that `start` has not seen. It needs two classes."""
-        views, given = self.encoder.views, [each for each in lessons if each.label is not None]
+        parts, given = self.encoder.views, [each for each in lessons if each.label is not None]
         classes = tuple(dict.fromkeys([*start.classes, *(str(each.label) for each in given)]))
-        capacity = room_for(settings, len(classes))
-        archive = joined([start.archive, self._unseen(start.archive)])
+        of_labels = Relighter(self.encoder, start.relit.labelled, LABELLED)
+        of_footage = Relighter(self.encoder, start.relit.unlabelled, UNLABELLED)
+        unseen = [
+            piece for stream in self._unseen(start.archive) for piece in Gatherer(of_footage).whole(stream)
+        ]
+        archive = joined([start.archive, *unseen])
         dropped = np.zeros(len(archive.keys), bool)
         for is_new in (False, True):
-            if classless := [each.keys for each in lessons if each.label is None and each.is_new == is_new]:
-                dropped |= matched(archive, np.concatenate(classless), views) & (
-                    (archive.labels < 0) | is_new
-                )
-        clips = empty_archive(archive.keys.shape[1])
-        if given:
-            clips = joined([_clip(each, classes.index(str(each.label)), self.encoder) for each in given])
-            clips = subset(clips, thinning(clips, clips.files, max(OVERFLOW, 2 * len(classes))))
-            dropped |= contradicted(archive, clips, views)
-        verdicts = np.pad(start.verdicts, (0, len(archive.keys) + len(clips.keys) - len(start.verdicts)))
-        archive, kept = joined([archive, clips]), np.pad(~dropped, (0, len(clips.keys)), constant_values=True)
-        kept[kept] = thinning(subset(archive, kept), archive.files[kept], capacity + OVERFLOW)
+            classless = (each for each in lessons if each.label is None and each.is_new == is_new)
+            keys = np.array([frame.key for each in classless for frame in each.frames])
+            dropped |= matched(archive, keys, parts) & ((archive.labels < 0) | is_new)
+        clips = [clip for each in given for clip in _clips(each, classes.index(str(each.label)), of_labels)]
+        if clips:
+            dropped |= contradicted(archive, joined(clips), parts)
+        archive = joined([subset(archive, ~dropped), *clips])
 
-        labelled = np.unique(archive.labels[kept & (archive.labels >= 0)])
-        teacher = start.teacher if archive.hints[kept].any() else None
-        left = np.arange(len(classes)) if teacher else labelled
+        teacher = start.teacher if archive.hints.any() else None
+        left = np.arange(len(classes)) if teacher else np.unique(archive.labels[archive.labels >= 0])
         if len(left) < 2:
             return None
-        start = Start(classes, subset(archive, kept), verdicts[kept], teacher)
+        start = Start(classes, archive, Relit(of_labels.variations(), of_footage.variations()), teacher)
         start = relabelled(start, {name: name if k in left else None for k, name in enumerate(classes)})
-        knowledge, _ = learn(self.encoder, start.classes, start.archive, capacity, start.verdicts)
-        return knowledge._replace(teacher=start.teacher)
+        solved = solve(start.classes, start.archive, start.relit, parts, room_for(settings, len(classes)))
+        return solved.knowledge._replace(teacher=start.teacher)
 
-    def _unseen(self, archive: Archive) -> Archive:
-        """The files of which most frames are not in `archive`. A teacher has been shown them all."""
+    def _unseen(self, archive: Archive) -> list[Sequence[Keyed]]:
+        """The streams of which most frames are not in `archive`. A teacher has been shown them all."""
         if archive.hints.any():
-            return subset(self.footage, np.zeros_like(self._bare))
+            return []
         files = self.footage.files
         seen = matched(self.footage, archive.keys[archive.labels < 0], self.encoder.views, loosely=True)
-        new = (2 * np.bincount(files, seen) < np.bincount(files))[files]
-        return subset(self.footage, new & ~self._bare)
+        return [
+            self._streams[file] for file in np.flatnonzero(2 * np.bincount(files, seen) < np.bincount(files))
+        ]
 
 
 def start_of(knowledge: PlaceKnowledge | None, encoder: Encoder) -> Start:
     if knowledge is None:
-        return Start((), empty_archive(encoder.backbone.width), np.zeros(0, int))
-    return Start(knowledge.classes, knowledge.archive, knowledge.verdicts, knowledge.teacher)
+        return Start((), empty_archive(encoder.backbone.width), never_relit(encoder))
+    return Start(knowledge.classes, knowledge.archive, knowledge.relit, knowledge.teacher)
 
 
 def without(start: Start, numbers: Collection[int]) -> Start:
     """Without the lessons that have one of the `numbers`, nor the classes that only they had."""
     if (kept := ~np.isin(start.archive.digests, list(numbers))).all():
         return start
-    start = start._replace(archive=subset(start.archive, kept), verdicts=start.verdicts[kept])
+    start = start._replace(archive=subset(start.archive, kept))
     known = np.arange(len(start.classes)) if start.teacher else start.archive.labels
     return relabelled(start, {name: name if k in known else None for k, name in enumerate(start.classes)})
 
@@ -155,7 +158,7 @@ def relabelled(start: Start, names: Mapping[str, str | None]) -> Start:
     kept = (archive.labels < 0) | (numbers[archive.labels] >= 0)
     if teacher:
         hints = archive.hints @ members[: archive.hints.shape[1]]
-        kept &= (archive.labels >= 0) | (hints.sum(axis=1) > 0.5)
+        kept &= (archive.labels >= 0) | (hints.sum(axis=1) > 0.5) | ~archive.hints.any(axis=1)
         archive = archive._replace(hints=hints / np.maximum(hints.sum(axis=1, keepdims=True), 1e-6))
         words = np.pad(teacher.words, ((0, len(new) - len(teacher.words)), (0, 0)), "mean")
         shown = numbers[teacher.labels] >= 0
@@ -163,11 +166,9 @@ def relabelled(start: Start, names: Mapping[str, str | None]) -> Start:
             (members / members.sum(axis=0)).T @ words, teacher.examples[shown], numbers[teacher.labels][shown]
         )
     archive = subset(archive._replace(labels=numbers[archive.labels]), kept)
-    return Start(
-        classes, archive, np.where(archive.labels >= 0, Verdict.LABELLED, start.verdicts[kept]), teacher
-    )
+    return Start(classes, archive, start.relit, teacher)
 
 
-def _clip(lesson: Lesson, label: int, encoder: Encoder) -> Archive:
-    clip = archive_of(lesson.keys, encoder.views, label)
-    return clip._replace(digests=np.full(len(clip.keys), lesson.number))
+def _clips(lesson: Lesson, label: int, relighter: Relighter) -> list[Archive]:
+    pieces = Gatherer(relighter, label).whole(frame._replace(bare=False) for frame in lesson.frames)
+    return [piece._replace(digests=np.full(len(piece.keys), lesson.number)) for piece in pieces]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from tcoh.arrays import batched
-from tcoh.classifier import readings, reports
+from tcoh.classifier import readings, reports, smoothing
 from tcoh.classifier.inputs import Footage, Labels, Name, is_picture, labelled_sources, pinned, sources_of
 from tcoh.classifier.making import new_encoder, new_model
 from tcoh.classifier.model import VideoModel
@@ -191,7 +191,7 @@ class Model:
             )
         else:
             found = readings.read_all(model, encode_shots(read_ahead(shots), encoder), unknown=unknown)
-        return readings.smooth(found, unknown=unknown, regions=regions) if smooth else found
+        return smoothing.smooth(found, unknown=unknown, regions=regions) if smooth else found
 
 
 def load(path: Name, *, verbose: bool = False) -> Model:

@@ -105,7 +105,6 @@ class MemoryTuner:
         self.model = dataclasses.replace(self.model, knowledge=self._knowledge)
 
         log, real = jax.tree.map(lambda part: np.asarray(part[0]), tuned.log), keys.any(axis=1)
-        self.tally.cuts += int(log.cuts)
         if log.verdict:
             self.tally.taken_back[VERDICTS[log.verdict]] += int(real.sum())
             return

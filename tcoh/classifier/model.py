@@ -4,17 +4,16 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
-import numpy as np
-
+from tcoh.classifier.archive import Archive, Mask
+from tcoh.classifier.teacher import Teacher
 from tcoh.data.footage import WHOLE, Framing
 from tcoh.errors import InputError
 from tcoh.features.backbones import BACKBONES, SIGLIP, Weights
 from tcoh.features.encoder import Encoder, make_encoder
+from tcoh.features.relighting import Relit
 from tcoh.guard import Health
 from tcoh.methods.sst_m import Memory, MemorySettings
-from tcoh.methods.sst_p.archive import Archive
 from tcoh.methods.sst_p.classifier import Classifier
-from tcoh.methods.sst_p.teacher import Teacher
 
 UNDO_STEPS = 5
 
@@ -25,7 +24,8 @@ class PlaceKnowledge(NamedTuple):
     Attributes:
         classes: Their names, in the order of the labels.
         archive: The frames that it keeps.
-        verdicts: What became of each. Those that were learned from are the classifier's supports.
+        relit: What another light did to the keys of some frames.
+        learned: Whether each frame has a label, or a belief that the classifier follows.
         classifier: It is stored, so that a model predicts the same under any later release.
         teacher: It gives hints on new footage, if the classes were given in words.
         answers: The numbers of the review's answers that it has learned.
@@ -33,7 +33,8 @@ class PlaceKnowledge(NamedTuple):
 
     classes: tuple[str, ...]
     archive: Archive
-    verdicts: np.ndarray
+    relit: Relit
+    learned: Mask
     classifier: Classifier
     teacher: Teacher | None = None
     answers: tuple[int, ...] = ()
@@ -45,12 +46,14 @@ class WordKnowledge(NamedTuple):
     Attributes:
         classes: Their names, in the order of the labels.
         archive: The frames so far, with their labels or hints.
+        relit: As for `PlaceKnowledge`.
         teacher: What the words and the labelled frames say.
         answers: As for `PlaceKnowledge`.
     """
 
     classes: tuple[str, ...]
     archive: Archive
+    relit: Relit
     teacher: Teacher
     answers: tuple[int, ...] = ()
 

@@ -15,23 +15,25 @@ import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from tcoh.classifier.archive import Archive
+from tcoh.classifier.migration import upgraded_header, upgraded_knowledge
 from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, Step, VideoModel, WordKnowledge
+from tcoh.classifier.solving import views_of
+from tcoh.classifier.teacher import Teacher
 from tcoh.data.files.pretrained import load_pretrained
 from tcoh.data.footage import Framing, Region
 from tcoh.errors import InputError
 from tcoh.features.backbones import STORED
 from tcoh.features.encoder import Encoder
+from tcoh.features.relighting import Relit, Variations
 from tcoh.guard import Health
 from tcoh.methods.sst_m import Memory, MemorySettings
 from tcoh.methods.sst_m.state import Entries, Metric, empty_memory
-from tcoh.methods.sst_p.archive import Archive
-from tcoh.methods.sst_p.classifier import Classifier, points_of
+from tcoh.methods.sst_p.classifier import Classifier, Term, points_of
 from tcoh.methods.sst_p.metric import Damping, ViewMap
-from tcoh.methods.sst_p.sorting import Verdict
-from tcoh.methods.sst_p.teacher import Teacher
 from tcoh.storage import check_writable, write_atomically
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _HEADER = "tcoh_model"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -95,7 +97,7 @@ def load_model(path: Path, *, history: bool = True) -> VideoModel:
                     raise InputError(
                         f"{path}: this model has format {header['format']}, and needs a newer tcoh."
                     )
-                header = _upgraded(header)
+                header = upgraded_header(header)
                 header["history"] *= history
                 names = {re.sub("^previous", "history0", name): name for name in stored if name != _HEADER}
                 arrays = {
@@ -119,18 +121,12 @@ def check_model_path(path: Path) -> None:
                 raise InputError(f"{path} exists and is not a tcoh model. Choose another --out.")
 
 
-def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 keep one earlier state, as `previous`. Up to 3, a model sees the centre square."""
-    history = [{**header["previous"], "time": "", "description": ""}] if "previous" in header else []
-    return {"history": history, "whole": False, "regions": [], "drawn_on": None} | header
-
-
 def _pooled(members: dict[str, Any]) -> dict[str, Any]:
     """Stores each distinct key once, in `frames/DTYPE`. States share most, and a memory has empty rows."""
     pools: dict[str, dict[bytes, int]] = {}
     pooled, widths = {}, {}
     for name, array in members.items():
-        if not name.endswith("/keys"):
+        if not name.endswith(("/keys", "/changes")):
             pooled[name] = array
             continue
         pool, widths[array.dtype.name] = pools.setdefault(array.dtype.name, {}), array.shape[1]
@@ -151,13 +147,17 @@ def _taken_apart(knowledge: Knowledge) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(knowledge, MemoryKnowledge):
         best = knowledge.best and [float(each) for each in knowledge.best]
         return {"classes": knowledge.classes, "method": "sst_m", "best": best}, _as_dicts(knowledge.memory)
-    arrays = {"archive": knowledge.archive._asdict(), "teacher": _as_dicts(knowledge.teacher or {})}
+    arrays = _as_dicts(
+        {"archive": knowledge.archive, "relit": knowledge.relit, "teacher": knowledge.teacher or {}}
+    )
     about = {"classes": knowledge.classes, "answers": knowledge.answers}
     if isinstance(knowledge, WordKnowledge):
         return about | {"method": "words"}, arrays
-    classifier = _as_dicts(knowledge.classifier)
-    del classifier["supports"]
-    arrays |= {"verdicts": knowledge.verdicts, "classifier": classifier}
+    terms = {
+        str(number): _as_dicts(term._replace(supports={}, places=term.places or {}))  # type: ignore[arg-type]
+        for number, term in enumerate(knowledge.classifier.terms)
+    }
+    arrays |= {"learned": knowledge.learned, "terms": terms, "calibrated": knowledge.classifier.calibrated}
     return about | {"method": "sst_p"}, arrays
 
 
@@ -178,12 +178,20 @@ def _assemble(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> Vid
 
     def knowledge(about: dict[str, Any], name: str) -> Knowledge:
         classes, answers = tuple(about["classes"]), tuple(about.get("answers", ()))
-        if about.get("method") == "words":
-            teacher = _teacher(arrays[name]["teacher"], len(classes))
-            return WordKnowledge(classes, _archive(arrays[name]["archive"], features), teacher, answers)
-        if about.get("method") == "sst_p":  # Format 1 has only memories, and does not say so.
-            return _place_knowledge(classes, arrays[name], encoder, features)._replace(answers=answers)
-        return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
+        if about.get("method", "sst_m") == "sst_m":  # Format 1 has only memories, and does not say so.
+            return _memory_knowledge(classes, about["best"], arrays[name], encoder, settings)
+        parts = upgraded_knowledge(arrays[name], header["format"])
+        archive, relit = _archive(parts["archive"], features), _relit(parts["relit"], features)
+        if about["method"] == "words":
+            return WordKnowledge(classes, archive, relit, _teacher(parts["teacher"], len(classes)), answers)
+        if len(parts["learned"]) != len(archive.keys):
+            raise ValueError("wrong shapes")
+        terms = tuple(
+            _term(each, archive, encoder, len(classes)) for _, each in sorted(parts["terms"].items())
+        )
+        teacher = _teacher(parts["teacher"], len(classes)) if "teacher" in parts else None
+        classifier = Classifier(terms, parts["calibrated"])
+        return PlaceKnowledge(classes, archive, relit, parts["learned"], classifier, teacher, answers)
 
     history = tuple(
         Step(knowledge(each, f"history{number}"), each["time"], each["description"])
@@ -232,9 +240,7 @@ def _memory_knowledge(
 
 
 def _archive(arrays: Any, features: int) -> Archive:
-    archive = Archive(
-        **{"hints": np.zeros((len(arrays["keys"]), 0), np.float32), **arrays}
-    )  # Since format 4.
+    archive = Archive(**arrays)
     if len(set(map(len, archive))) > 1 or archive.keys.shape[1] != features:
         raise ValueError("wrong shapes")
     return archive
@@ -246,21 +252,21 @@ def _teacher(arrays: Any, classes: int) -> Teacher:
     return teacher
 
 
-def _place_knowledge(
-    classes: tuple[str, ...], arrays: Any, encoder: Encoder, features: int
-) -> PlaceKnowledge:
-    archive, verdicts, parts = _archive(arrays["archive"], features), arrays["verdicts"], arrays["classifier"]
+def _relit(arrays: Any, features: int) -> Relit:
+    relit = Relit(**{name: Variations(**part) for name, part in arrays.items()})
+    if any(each.changes.shape != (len(each.ranks), features) for each in relit):
+        raise ValueError("wrong shapes")
+    return relit
+
+
+def _term(arrays: Any, archive: Archive, encoder: Encoder, classes: int) -> Term:
     metric = {
         name: ViewMap(**{**view, "damping": Damping(**view["damping"])})
-        for name, view in parts["metric"].items()
+        for name, view in arrays["metric"].items()
     }
-    keys = archive.keys[verdicts <= Verdict.GUESSED].astype(np.float32)
-    classifier = Classifier(
-        **{"calibrated": np.array(False), **parts, "metric": metric, "places": Damping(**parts["places"])},
-        supports=keys,
-    )
-    if classifier.coefficients.shape != (len(keys), len(classes)):
+    places = Damping(**arrays["places"]) if "places" in arrays else None
+    keys = archive.keys[arrays["rows"]].astype(np.float32)
+    term = Term(**{**arrays, "metric": metric, "places": places}, supports=keys)
+    if term.coefficients.shape != (len(keys), classes):
         raise ValueError("wrong shapes")
-    supports = points_of(classifier, encoder.views, keys)
-    teacher = _teacher(arrays["teacher"], len(classes)) if "teacher" in arrays else None
-    return PlaceKnowledge(classes, archive, verdicts, classifier._replace(supports=supports), teacher)
+    return term._replace(supports=points_of(term, views_of(keys, encoder.views)))

@@ -20,7 +20,7 @@ class Prediction(NamedTuple):
         probabilities: Those of the model's classes, in their order.
         source: The file that the frame came from. It is empty for an array.
         frame: Its number there, from 0.
-        seconds: Since the video began. An image has None.
+        seconds: Since the first frame. A lone image has None, as has one that does not say when it was taken.
         region: Its name, if the model has regions.
     """
 

@@ -14,30 +14,32 @@ from jaxtyping import Array
 from tcoh.arrays import matmul, pad_rows
 from tcoh.classifier.close_calls import close_calls
 from tcoh.classifier.model import MemoryKnowledge, VideoModel, WordKnowledge
+from tcoh.classifier.solving import views_of
 from tcoh.classifier.stream import Chunk, encode_shots
 from tcoh.data.footage import Frame
 from tcoh.methods.sst_m import Memory, MemorySettings, memory_learner
 from tcoh.methods.sst_m.recognition import recognise
-from tcoh.methods.sst_p.algebra import padded
 from tcoh.methods.sst_p.classifier import Classifier, points_of, probabilities, regress, reported
-from tcoh.methods.sst_p.sorting import STRANGER, Verdict
-from tcoh.strategies.smoothing import filtered, fixed_lag
 
 _CLEAR = 0.7
 _WORDS_SHARPNESS = 0.7  # SigLIP's own logits are too sure.
+_STRANGER = 2.0  # In gaps. A frame that is farther from all that has a class shows something else.
 _BARE_STRANGER = 0.25  # In gaps. A bare frame has a class only if one like it was labelled.
-_FAR = 1e3  # The coordinates of a support that only pads.
 _KEYS_AT_ONCE = 256
 _CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
 
 
 class Reading(NamedTuple):
-    """A frame's class probabilities, then that of "no class", and whether a cut comes before the frame."""
+    """A frame's class probabilities, then that of "no class", and whether a cut comes before the frame.
+
+    Its `step` is the squared distance from the key of the frame before.
+    """
 
     source: int
     frame: Frame
     beliefs: np.ndarray
     cut: bool
+    step: float = 0.0
 
 
 class Stretch(NamedTuple):
@@ -73,15 +75,17 @@ def assessor(
         )
     if isinstance(knowledge, WordKnowledge):
         return functools.partial(_assess_by_words, unknown, knowledge.teacher.weights)
-    classifier, verdicts = knowledge.classifier, knowledge.verdicts
-    classifier = classifier._replace(
-        supports=padded(classifier.supports, _FAR), coefficients=padded(classifier.coefficients)
-    )
-    labelled = padded(verdicts[verdicts <= Verdict.GUESSED] == Verdict.LABELLED) > 0
+    terms, kinds = [], []
+    for term in knowledge.classifier.terms:
+        count = len(term.rows) + -len(term.rows) % _KEYS_AT_ONCE  # So that few shapes are compiled.
+        rows = {name: pad_rows(getattr(term, name), count) for name in ("supports", "rows", "coefficients")}
+        terms.append(term._replace(**rows))
+        kinds.append(
+            [pad_rows(mask[term.rows], count) for mask in (knowledge.archive.labels >= 0, knowledge.learned)]
+        )
+    classifier = knowledge.classifier._replace(terms=tuple(terms))
     views = tuple((name, part.start, part.stop) for name, part in encoder.views.items())
-    return functools.partial(
-        _assess_by_places, views, unknown, regions, *jax.device_put((classifier, labelled))
-    )
+    return functools.partial(_assess_by_places, views, unknown, regions, *jax.device_put((classifier, kinds)))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -97,18 +101,25 @@ def _assess_by_places(
     unknown: bool,
     regions: int,
     classifier: Classifier,
-    labelled: Array,
+    kinds: list[list[Array]],
     keys: Array,
     bare: Array,
 ) -> tuple[Array, Array]:
-    points = points_of(classifier, {name: slice(start, stop) for name, start, stop in views}, keys)
-    (scores, gaps), known = regress(classifier, points), jnp.ones(len(keys))
+    """`kinds` marks each term's supports that are labelled, and those that were learned from."""
+    features = views_of(keys, {name: slice(start, stop) for name, start, stop in views})
+    parts, nearest, known = [], jnp.full(len(keys), jnp.inf), jnp.ones(len(keys))
+    for term, (labelled, learned) in zip(classifier.terms, kinds, strict=True):
+        part, gaps = regress(term, points := points_of(term, features))
+        parts.append(part)
+        if unknown:
+            counted = jnp.where(bare[:, None], labelled, learned)
+            nearest = jnp.minimum(nearest, jnp.where(counted, gaps, jnp.inf).min(axis=1))
+    scores = functools.reduce(jnp.add, parts)
     if unknown:
-        nearest = jnp.where(labelled | ~bare[:, None], gaps, jnp.inf).min(axis=1)
-        near = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, STRANGER)))
+        near = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(bare, _BARE_STRANGER, _STRANGER)))
         known = near * _clear(probabilities(scores))
     steps = ((points - jnp.roll(points, regions, axis=0)) ** 2).sum(axis=1)
-    return _with_no_class(reported(classifier, scores), known), steps > classifier.gap
+    return _with_no_class(reported(classifier, scores), known), steps > term.gap
 
 
 def classify_keys(model: VideoModel, keys: np.ndarray) -> np.ndarray:
@@ -160,13 +171,16 @@ class Reader:
             return [np.asarray(part)[context : len(keys)] for part in assessed]
 
         beliefs, cuts = assess(keys)
+        steps = ((keys[context:] - keys[context - regions : -regions]) ** 2).sum(axis=1)
         if self._settles and encoder.is_rounded and len(close := close_calls(beliefs)):
             again = encode_shots((chunk.shots[row] for row in close), encoder.exact)
             keys = keys.copy()
             keys[context + close] = np.concatenate([each.keys for each in again])
             beliefs, _ = assess(keys)
         return [
-            Reading(shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0)
+            Reading(
+                shot.source, shot.frame, beliefs[row], bool(cuts[row]) and shot.frame.index > 0, steps[row]
+            )
             for row, shot in enumerate(chunk.shots)
         ]
 
@@ -176,44 +190,6 @@ def read_all(model: VideoModel, chunks: Iterable[Chunk], *, unknown: bool) -> It
     reader = Reader(model.encoder.chunk, unknown)
     for chunk in chunks:
         yield from reader.read(model, chunk)
-
-
-def smooth(
-    readings: Iterable[Reading], *, unknown: bool, lag: int = 32, regions: int = 1
-) -> Iterator[Reading]:
-    """Fixed-lag smoothing within each source and region. It takes `lag` pictures at a time.
-
-    Frames with mostly cuts between them, such as unrelated photos, are left as they are.
-    """
-    for _, source in itertools.groupby(readings, operator.attrgetter("source")):
-        window, priors = list(itertools.islice(source, regions)), dict[int, Array]()
-        streams = (
-            len({each.frame.region for each in window}) if regions > 1 else 1
-        )  # A source may have one alone.
-        step = lag * streams
-        window += itertools.islice(source, max(2 * step - len(window), 0))  # noqa: B031
-        while window:
-            done = window[:step]
-            for first in range(min(streams, len(window))):
-                done[first::streams], priors[first] = _smoothed(
-                    window[first : 2 * step : streams], priors.get(first), unknown, lag
-                )
-            yield from done
-            window = window[step:] + list(itertools.islice(source, step))  # noqa: B031
-
-
-def _smoothed(
-    window: list[Reading], prior: Array | None, unknown: bool, lag: int
-) -> tuple[list[Reading], Array]:
-    """The first `lag` readings of one stream, and the belief after them."""
-    states = len(window[0].beliefs) - (not unknown)
-    uniform = np.full(states, 1 / states, np.float32)
-    rows = np.stack([each.beliefs[:states] for each in window] + [uniform] * (2 * lag - len(window)))
-    smoothed, after = _smooth_window(rows, uniform if prior is None else prior)
-    if 2 * sum(each.cut for each in window) >= len(window):
-        return window[:lag], after
-    whole = np.pad(smoothed, ((0, 0), (0, int(not unknown))))
-    return [each._replace(beliefs=beliefs) for each, beliefs in zip(window, whole, strict=False)], after
 
 
 def label_runs(readings: Iterable[Reading]) -> Iterator[Stretch]:
@@ -239,10 +215,3 @@ def _stretches(readings: Iterable[Reading], *, at_cuts: bool) -> Iterator[Stretc
             run = run or Stretch(frame, frame, 0, np.zeros(len(beliefs)))
             growing[frame.region] = Stretch(run.first, frame, run.frames + 1, run.beliefs + beliefs), reading
         yield from (run._replace(beliefs=run.beliefs / run.frames) for run, _ in growing.values())
-
-
-@jax.jit
-def _smooth_window(rows: Array, prior: Array) -> tuple[Array, Array]:
-    """The first half of the rows, smoothed, and the filter's belief at the end of that half."""
-    lag = len(rows) // 2
-    return fixed_lag(rows, prior, lag=lag)[:lag], filtered(jnp.asarray(rows)[:lag], prior)[-1]

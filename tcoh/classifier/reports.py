@@ -13,15 +13,13 @@ _MOST_LISTED = 12
 _MOST_PAIRS = 5
 _MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
 each file in it. Also check that no labelled clip is in two classes."""
-_HELD_BACK = """Their place seems to show too few of the classes, so learning from it could do harm.
-The model keeps what it has room for. To use them, tune on footage of the other classes in the same place, or
-label clips from there and pass those with --labelled."""
+_LEFT_ALONE = """They could show one class as well as several, so for them the model stays with its labels.
+A few answers in `tcoh review` would settle it, and so might footage of the other classes in the same place."""
 _LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees a small copy of the
 picture, in 8 bits. So a small subject needs a --region, and 16-bit images of low contrast look flat."""
 _UNTUNED = """For now this model runs SigLIP on every frame, which is slow. `tcoh tune`, on footage that
 shows every class, adapts it and hands over to the backbone."""
-_GUESSED = """of them look like no labelled frame, so their classes are guesses. These hold only if
-each place shows most of the classes. `tcoh evaluate` checks the result, and `tcoh undo` takes it back."""
+_CHECK = "`tcoh evaluate` checks the result, and `tcoh undo` takes it back."
 
 
 def listing(counts: collections.Counter[str], kind: str = "classes") -> str:
@@ -34,7 +32,7 @@ def features_report(model: VideoModel) -> list[str]:
     """A line on the weight of each view, for a model that chooses them."""
     if not isinstance(model.knowledge, PlaceKnowledge):
         return []
-    weights = {name: float(view.weight) for name, view in model.knowledge.classifier.metric.items()}
+    weights = {name: float(view.weight) for name, view in model.knowledge.classifier.terms[0].metric.items()}
     shares = sorted(weights.items(), key=lambda item: -item[1])
     return [f"Features: {', '.join(f'{name} {weight:.0%}' for name, weight in shares)}."]
 
@@ -94,40 +92,33 @@ def confusion_warnings(added: Added) -> list[str]:
 
 
 def tally_report(tally: Tally, sources: Sequence[Source]) -> list[str]:
-    """What was learned, what was skipped, and what the guard did."""
-    lines = [
-        f"Read {tally.read:,} frames, and found {tally.cuts:,} cuts.",
-        f"Learned from {tally.learned.total():,}"
-        + (f": {listing(tally.learned)}." if tally.learned else "."),
-    ]
+    """What was learned, what was left alone and why, and what would help."""
+    skipped = {
+        "like others": tally.alike,
+        "empty": tally.bare,
+        "that the model has already": tally.repeated,
+        "of no use to the strategy": tally.skipped,
+    }
+    reasons = ", ".join(f"{count:,} {why}" for why, count in skipped.items() if count)
+    lines = [f"Read {tally.read:,} frames" + (f", and skipped {reasons}." if reasons else ".")]
     if tally.shown:
         lines.append(
-            f"SigLIP looked at {tally.shown:,} of them. Its guesses hold if the words describe the pictures."
+            f"SigLIP looked at {tally.shown:,}. Its guesses hold if the words describe the pictures."
         )
-    elif tally.guessed:
-        lines.append(f"{tally.guessed:,} {_GUESSED}")
+    if tally.learned:
+        lines += [f"Learned from {tally.learned.total():,}: {listing(tally.learned)}.", _CHECK]
+    else:
+        lines.append("Learned from none.")
     if tally.released:
-        lines.append(f"Also learned from {tally.released:,} frames that were held back before.")
-    if tally.withdrawn:
-        lines.append(f"Set aside {tally.withdrawn:,} earlier frames, on which the new footage casts doubt.")
+        lines.append(f"Also learned from {tally.released:,} frames that were left alone before.")
+    if tally.held:
+        held = collections.Counter(
+            {sources[number].name or "arrays": count for number, count in tally.held.items()}
+        )
+        lines += [f"Left alone {held.total():,} frames: {listing(held, 'files')}.", _LEFT_ALONE]
+    if tally.undecided:
+        lines.append(f"{tally.undecided:,} fit no class yet. `tcoh undecided` lists them.")
     lines += [
-        f"Undecided: {tally.undecided:,}."
-        + bool(tally.undecided) * " Later footage may decide them, and `tcoh undecided` lists them.",
-        f"Skipped: {tally.thinned:,} like the frame before, {tally.bare:,} empty, "
-        f"{tally.skipped:,} of no use to the strategy"
-        + (f", {tally.repeated:,} that the model has already." if tally.repeated else "."),
-        _guard_report(tally, sources),
+        f"Took back what {count:,} frames taught, for {why}." for why, count in tally.taken_back.items()
     ]
     return [*lines, _MOSTLY_SKIPPED] if 2 * tally.skipped > tally.read else lines
-
-
-def _guard_report(tally: Tally, sources: Sequence[Source]) -> str:
-    if tally.taken_back:
-        taken_back = ", ".join(f"{count:,} frames for {why}" for why, count in tally.taken_back.items())
-        return f"The guard stepped in, and took back {taken_back}."
-    if tally.held:
-        held = listing(
-            collections.Counter({sources[n].name: count for n, count in tally.held.items()}), "files"
-        )
-        return f"The guard stepped in, and held back {tally.held.total():,} frames: {held}.\n{_HELD_BACK}"
-    return "The guard did not step in."

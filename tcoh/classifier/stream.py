@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from tcoh.arrays import batched
-from tcoh.data.footage import WHOLE, Frame, Framing, Source, check_videos, read_frames
+from tcoh.data.footage import WHOLE, Frame, Framing, Source, SourceKind, check_videos, read_frames
 from tcoh.data.footage.pace import KEEP_AT_LEAST, Pace
 from tcoh.data.footage.source import OnDamage
 from tcoh.errors import InputError
@@ -22,15 +22,11 @@ _FAINTEST_EDGE = 8  # Of 255.
 
 
 class Shot(NamedTuple):
-    """A frame, with the number of its source, and whether it adds enough to be learned from.
-
-    A novel one has `rested` if it ends a while in which nothing moved.
-    """
+    """A frame, with the number of its source, and whether it adds enough to be learned from."""
 
     source: int
     frame: Frame
     novel: bool
-    rested: bool = False
 
     @property
     def bare(self) -> bool:
@@ -48,8 +44,8 @@ class Keyed(NamedTuple):
     key: np.ndarray
     bare: bool
     region: str = ""
-    pixels: np.ndarray | None = None  # For a teacher to look at.
-    rested: bool = False
+    pixels: np.ndarray | None = None
+    seconds: float | None = None
 
 
 class Chunk(NamedTuple):
@@ -60,7 +56,7 @@ class Chunk(NamedTuple):
 
     def novel(self) -> list[Keyed]:
         return [
-            Keyed(shot.source, key, shot.bare, shot.frame.region, shot.frame.pixels, shot.rested)
+            Keyed(shot.source, key, shot.bare, shot.frame.region, shot.frame.pixels, shot.frame.seconds)
             for shot, key in zip(*self, strict=True)
             if shot.novel
         ]
@@ -73,7 +69,8 @@ class LabelledKey(NamedTuple):
     source: int
     key: np.ndarray
     region: str = ""
-    pixels: np.ndarray | None = None  # For a teacher to look at.
+    pixels: np.ndarray | None = None
+    seconds: float | None = None
 
 
 class LabelledKeys(NamedTuple):
@@ -108,7 +105,8 @@ def read_shots(
     only those are sure to have their own pixels.
     """
     for number, source in enumerate(sources):
-        empty, pace = True, Pace() if fps is None or paced else None
+        is_video = source.kind in (SourceKind.VIDEO, SourceKind.LIVE)
+        empty, pace = True, Pace() if is_video and (fps is None or paced) else None
         for frame in read_frames(
             source,
             size=size,
@@ -120,7 +118,7 @@ def read_shots(
         ):
             empty = False
             novel = not pace or frame.seconds is None or (not frame.repeats and pace.keeps(frame))
-            yield Shot(number, frame, novel, bool(pace and pace.rested))
+            yield Shot(number, frame, novel)
         if empty and source.span:
             raise InputError(f"{source.cited}: {source.name} has no frame in this range.")
 
@@ -169,6 +167,6 @@ def encode_labelled(
         shots = progress(read_shots(sources, size or encoder.size, fps, framing=framing, skim=True))
         for chunk in encode_shots(read_ahead(shots, lambda shot: shot.novel), encoder):
             for (source, frame, *_), key in zip(*chunk, strict=True):
-                yield LabelledKey(names[source], source, key, frame.region, frame.pixels)
+                yield LabelledKey(names[source], source, key, frame.region, frame.pixels, frame.seconds)
 
     return LabelledKeys(tuple(labelled), frames())

@@ -59,7 +59,7 @@ def timeline(readings: Iterable[Reading]) -> "Timeline":
     from tcoh.report.pictures import Timeline
 
     numbers, thumbnails, stride, timed = array.array("f"), [], 1, True
-    for count, (_, frame, beliefs, cut) in enumerate(readings):
+    for count, (_, frame, beliefs, cut, _) in enumerate(readings):
         timed = frame.seconds is not None
         position = frame.index if frame.seconds is None else frame.seconds
         numbers.extend([position, int(beliefs.argmax()), beliefs.max(), cut])

@@ -2,6 +2,7 @@
 
 from tcoh.classifier import memory_tuning, place_tuning
 from tcoh.classifier.model import MemoryKnowledge, VideoModel
+from tcoh.classifier.place_tuner import PlaceTuner
 from tcoh.classifier.stream import LabelledKeys
 from tcoh.classifier.tally import Added
 from tcoh.errors import InputError, unknown_choice
@@ -10,7 +11,7 @@ from tcoh.strategies.registry import STRATEGIES, find_strategy
 
 PLACES = "sst_p"
 
-Tuner = place_tuning.PlaceTuner | memory_tuning.MemoryTuner
+Tuner = PlaceTuner | memory_tuning.MemoryTuner
 
 
 def check_strategy(name: str | None) -> None:
@@ -26,7 +27,7 @@ def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None 
     """With no `strategy`, a model goes on learning as it did. `first_batch` is for a live stream."""
     knowledge = model.knowledge
     if not isinstance(knowledge, MemoryKnowledge) and strategy in (None, PLACES):
-        return place_tuning.PlaceTuner(model, knowledge, first_batch)
+        return PlaceTuner(model, knowledge, first_batch)
     if strategy != PLACES and (model.teacher or len(model.framing.regions) > 1):
         raise InputError(
             f"only --strategy={PLACES} can tune a model with classes in words, or several regions"

@@ -11,8 +11,9 @@ from tcoh.arrays import batched
 from tcoh.classifier.background import BackgroundTuner
 from tcoh.classifier.following import Outage
 from tcoh.classifier.model import VideoModel
-from tcoh.classifier.readings import Reader, Reading, smooth
+from tcoh.classifier.readings import Reader, Reading
 from tcoh.classifier.reuse import KeyReuser
+from tcoh.classifier.smoothing import smooth
 from tcoh.classifier.stream import Chunk, Keyed, Shot
 from tcoh.classifier.tuning import Tuner
 from tcoh.data.footage import Frame

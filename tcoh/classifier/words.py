@@ -9,11 +9,11 @@ import numpy as np
 
 from tcoh.arrays import unit
 from tcoh.classifier.stream import LabelledKey, LabelledKeys
+from tcoh.classifier.teacher import Teacher, fit_teacher
 from tcoh.errors import InputError
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 from tcoh.features.words import embed_words
-from tcoh.methods.sst_p.teacher import Teacher, fit_teacher
 
 _EXAMPLES = 8  # Of each class, the teacher sees from this many labelled frames to twice as many.
 

@@ -46,7 +46,7 @@ def main(arguments: Sequence[str]) -> None:
     write = footage.csv_output(footage.with_region([*_COLUMNS, *["truth"] * bool(labels)], new.state))
     for (number, first, was, now, truth), last in differences(map(score.count, found)):
         numbered = (
-            first.seconds is None or not sources[number].span
+            sources[number].kind is not SourceKind.VIDEO or not sources[number].span
         )  # A video's range counts its frames from 0.
         start, end = (
             (each.index if numbered else None, footage.seconds_cell(each)) for each in (first, last)

@@ -5,18 +5,18 @@ import dataclasses
 import hashlib
 import io
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from tcoh.classifier.stream import Keyed, Shot, encode_shots
+from tcoh.classifier.stream import Chunk, Keyed, Shot, encode_shots
 from tcoh.data.footage import Framing, Source, SourceKind, read_frames, sampling
 from tcoh.data.footage.framing import RegionError
 from tcoh.errors import InputError
-from tcoh.features.encoder import Encoder, Keys
+from tcoh.features.encoder import Encoder
 
 MOST_FRAMES = 2400
 _PREVIEW = 640
@@ -54,12 +54,11 @@ class Stream(NamedTuple):
 
 @dataclasses.dataclass
 class Reel:
-    """The streams, and for each of their frames its time, key, bareness and whole picture as a JPEG."""
+    """The streams, and for each of their frames its place in one, and its whole picture as a JPEG."""
 
     streams: list[Stream] = dataclasses.field(default_factory=list)
     times: list[float] = dataclasses.field(default_factory=list)
-    keys: list[np.ndarray] = dataclasses.field(default_factory=list)
-    bare: list[bool] = dataclasses.field(default_factory=list)
+    frames: list[Keyed] = dataclasses.field(default_factory=list)
     pictures: list[bytes] = dataclasses.field(default_factory=list)
     notices: list[str] = dataclasses.field(default_factory=list)
 
@@ -112,7 +111,7 @@ def read_reel(
             )
             for chunk in encode_shots((Shot(number, frame, True) for frame in frames), encoder):
                 on_frames(chunk.novel())
-                found += _kept(chunk.shots, chunk.keys, found[-1] if found else None)
+                found += _kept(source, chunk, found[-1] if found else None)
                 on_progress(done + len(found), total)
         except RegionError:
             raise
@@ -121,16 +120,20 @@ def read_reel(
         done += count * len(framing.names)
         for region in framing.names if found else ():
             _add_stream(
-                reel, source, length, framing.only(region), [each for each in found if each.region == region]
+                reel,
+                source,
+                length,
+                framing.only(region),
+                [each for each in found if each.frame.region == region],
             )
     if not reel.streams:
         raise InputError(reel.notices[-1] if reel.notices else "the footage has no frames")
     return reel
 
 
-def keys_in_span(
+def frames_in_span(
     stream: Stream, start: float, end: float, encoder: Encoder, size: int, framing: Framing
-) -> Keys:
+) -> list[Keyed]:
     """A few frames of a range that falls between the reel's own."""
     part = dataclasses.replace(stream.source, span=(start, min(end, stream.length + 1)), region=stream.region)
     frames = read_frames(
@@ -141,27 +144,23 @@ def keys_in_span(
         on_damage=str,
     )
     shots = (Shot(0, frame, True) for frame in itertools.islice(frames, _FRAMES_A_SPAN))
-    return np.array([key for chunk in encode_shots(shots, encoder) for key in chunk.keys])
+    return [frame for chunk in encode_shots(shots, encoder) for frame in chunk.novel()]
 
 
 class _Kept(NamedTuple):
     time: float
-    region: str
     shape: tuple[int, int]
-    key: np.ndarray
-    bare: bool
+    frame: Keyed
     picture: bytes
 
 
-def _kept(shots: Iterable[Shot], keys: Keys, last: _Kept | None) -> Iterator[_Kept]:
+def _kept(source: Source, chunk: Chunk, last: _Kept | None) -> Iterator[_Kept]:
     """The regions of one picture share its JPEG."""
-    for shot, key in zip(shots, keys, strict=True):
+    for shot, keyed in zip(chunk.shots, chunk.novel(), strict=True):
         frame = shot.frame
-        time = frame.index if frame.seconds is None else round(frame.seconds, 3)
+        time = round(frame.seconds or 0, 3) if source.kind is SourceKind.VIDEO else frame.index
         picture = last.picture if last and last.time == time else _jpeg(np.asarray(frame.preview))
-        yield (
-            last := _Kept(time, frame.region, frame.shape, key.astype(np.float16), bool(shot.bare), picture)
-        )
+        yield (last := _Kept(time, frame.shape, keyed._replace(key=keyed.key.astype(np.float16)), picture))
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:
@@ -176,10 +175,17 @@ def _add_stream(reel: Reel, source: Source, length: float, framing: Framing, fra
             file.read(_HEAD_BYTES) + ascii([str(each) for each in framing.regions]).encode()
         ).hexdigest()[:16]
     reel.streams.append(
-        Stream(source, str(Path(source.name).resolve()), first.region, fingerprint, length, first.shape, rows)
+        Stream(
+            source,
+            str(Path(source.name).resolve()),
+            first.frame.region,
+            fingerprint,
+            length,
+            first.shape,
+            rows,
+        )
     )
     for each in frames:
         reel.times.append(each.time)
-        reel.keys.append(each.key)
-        reel.bare.append(each.bare)
+        reel.frames.append(each.frame)
         reel.pictures.append(each.picture)

@@ -9,22 +9,22 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tcoh.classifier.answering import Lesson, Pupil, Start, relabelled, start_of, without
 from tcoh.classifier.api import now
 from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel, WordKnowledge
 from tcoh.classifier.model_output import ModelOutput
-from tcoh.classifier.place_tuning import handed_over, learn, room_for
+from tcoh.classifier.place_tuning import handed_over, room_for
+from tcoh.classifier.solving import solve
+from tcoh.classifier.stream import Keyed
 from tcoh.classifier.tuning import make_tuner
 from tcoh.data.footage import Framing, Source
 from tcoh.errors import InputError, some_of
-from tcoh.features.encoder import Encoder, Keys
+from tcoh.features.encoder import Encoder
 from tcoh.methods.sst_m import MemorySettings
 from tcoh.review.answers import in_force, journal_path, read_journal
 from tcoh.review.desk import Desk, Part
 from tcoh.review.ledger import Ledger, reconciled
-from tcoh.review.reel import Reel, Stream, keys_in_span, read_reel
+from tcoh.review.reel import Reel, Stream, frames_in_span, read_reel
 
 DESCRIPTION = "review"  # How its step begins in a model's history.
 _MOST_SPANS = 500  # Ranges between the reel's frames that are decoded for one solution.
@@ -71,7 +71,7 @@ class Session:
         self.work, self.failure, self.saved, self.saves = Work("Reading the footage"), "", False, 0
         self.run = secrets.token_hex(4)
         self._solving = threading.Lock()
-        self._span_keys = functools.lru_cache(4 * _MOST_SPANS)(self._read_span)
+        self._span_frames = functools.lru_cache(4 * _MOST_SPANS)(self._read_span)
 
     def open(self, check: Callable[[], object]) -> None:
         """Reads the footage. `check` is called often, and may raise to stop it."""
@@ -136,15 +136,15 @@ class Session:
         if not isinstance(knowledge, WordKnowledge) or not knowledge.archive.hints.any():
             raise InputError("the footage shows nothing that the words could be tried on")
         capacity = room_for(model.settings, len(knowledge.classes))
-        learned, _ = learn(self.encoder, knowledge.classes, knowledge.archive, capacity, np.zeros(0))
-        return learned._replace(teacher=knowledge.teacher)
+        solved = solve(knowledge.classes, knowledge.archive, knowledge.relit, self.encoder.views, capacity)
+        return solved.knowledge._replace(teacher=knowledge.teacher)
 
     def _desk_for(self, reel: Reel, knowledge: PlaceKnowledge | None) -> Desk:
         journal = self._journal
         if self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
             journal, self._ledger = reconciled(journal, self._start, frozenset(self.opened.knowledge.answers))
-        streams = [np.stack(reel.keys[each.rows.start : each.rows.stop]) for each in reel.streams]
-        pupil, ledger = Pupil(self.encoder, streams, np.array(reel.bare)), self._ledger
+        streams = [reel.frames[each.rows.start : each.rows.stop] for each in reel.streams]
+        pupil, ledger = Pupil(self.encoder, streams), self._ledger
         desk = Desk(reel, pupil, journal_path(self.out.path), journal)
         desk.given, desk.hidden = (
             without(self._start, journal.withdrawn).classes,
@@ -176,24 +176,24 @@ class Session:
             lessons = []
             for done, part in enumerate(parts):
                 self.work, answer = Work("Learning", done, len(parts)), part[0]
-                keys = self._keys_of(desk, part)
-                lessons.append(Lesson(answer.number, answer.label or None, keys, answer.number not in kept))
+                frames = self._frames_of(desk, part)
+                lessons.append(Lesson(answer.number, answer.label or None, frames, answer.number not in kept))
             self.work = Work("Learning")
             start = without(start, again.union(desk.journal.withdrawn))
-            knowledge = desk.pupil.solved(start, self._settings, [each for each in lessons if len(each.keys)])
+            knowledge = desk.pupil.solved(start, self._settings, [each for each in lessons if each.frames])
         finally:
             self.work = Work()
         numbers = learned.union(each.number for each in desk.answers).difference(desk.journal.withdrawn)
         return knowledge and knowledge._replace(answers=tuple(sorted(numbers)))
 
-    def _keys_of(self, desk: Desk, part: Part) -> Keys:
+    def _frames_of(self, desk: Desk, part: Part) -> list[Keyed]:
         answer, stream, rows = part
         if rows:
-            return desk.pupil.footage.keys[rows.start : rows.stop]
-        return self._span_keys(stream, answer.start, answer.end)
+            return desk.reel.frames[rows.start : rows.stop]
+        return self._span_frames(stream, answer.start, answer.end)
 
-    def _read_span(self, stream: Stream, start: float, end: float) -> Keys:
-        return keys_in_span(stream, start, end, self.encoder, self._size, self.framing).astype(np.float16)
+    def _read_span(self, stream: Stream, start: float, end: float) -> list[Keyed]:
+        return frames_in_span(stream, start, end, self.encoder, self._size, self.framing)
 
     def _publish(self, desk: Desk, start: Start, knowledge: PlaceKnowledge | None) -> None:
         """The whole review is one step of the model's history."""

@@ -71,7 +71,7 @@ def smoothed(beliefs: Outputs, *, stay: Stay = STAY) -> Outputs:
 
 
 def fixed_lag(
-    outputs: Outputs, prior: Belief | None = None, *, lag: int, stay: float = STAY, floor: float = FLOOR
+    outputs: Outputs, prior: Belief | None = None, *, lag: int, stay: Stay = STAY, floor: float = FLOOR
 ) -> Outputs:
     """P(class at t | `prior`, outputs up to t + lag), in O(lag × time × classes). `lag` is static.
 
@@ -81,9 +81,10 @@ def fixed_lag(
     if lag < 0:
         raise ValueError(f"lag must be 0 or more, not {lag}")
     beliefs = filtered(outputs, prior, stay=stay, floor=floor)
+    stays = jnp.broadcast_to(stay, len(beliefs))[1:, None]
 
     def look_one_further(_: int, revised: Outputs) -> Outputs:
-        return jnp.concatenate([_revise(beliefs[:-1], revised[1:], stay), beliefs[-1:]])
+        return jnp.concatenate([_revise(beliefs[:-1], revised[1:], stays), beliefs[-1:]])
 
     return jax.lax.fori_loop(0, min(lag, len(beliefs) - 1), look_one_further, beliefs)
 

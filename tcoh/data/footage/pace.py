@@ -13,7 +13,6 @@ KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _TICKS = 10  # A second.
 _OPENING = 30  # Seconds in which every tick gives a frame.
 _GENTLE, _GENTLE_FROM = 3, 60  # Ticks between the frames of a slight movement, from that second on.
-_REST = 5  # Ticks.
 _HEARTBEAT = 20, 600  # The least and most ticks between still frames. It slows as the stillness lasts.
 _LARGE = 3.0  # A mean difference, of 255, at which a frame is worth learning from however soon it comes.
 _GRID, _NOISE, _SPECKS = 28, 6, 2  # Cells a side; levels by which one may differ; cells that may differ more.
@@ -30,11 +29,10 @@ def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
 
 @dataclasses.dataclass
 class _Region:
-    """The last frame that was kept of it, and the cells of the last that was `seen`."""
+    """The last frame that was kept of it."""
 
     pixels: np.ndarray
     cells: np.ndarray
-    seen: np.ndarray
     kept_at: int
     changed_at: int
 
@@ -44,11 +42,10 @@ class Pace:
 
     Attributes:
         changes: How many of the kept frames differed from the one before.
-        rested: Whether the last one ends a while in which nothing moved.
     """
 
     def __init__(self) -> None:
-        self.changes, self.rested = 0, False
+        self.changes = 0
         self._start: float | None = None
         self._regions: dict[str, _Region] = {}
         self._tick = self._tick_index = self._lively_tick = -1
@@ -69,7 +66,7 @@ class Pace:
             self._tick, self._tick_index = tick, frame.index
         pixels, cells = frame.pixels.astype(np.int16), cells_of(frame.pixels)
         if (last := self._regions.get(frame.region)) is None:
-            self._regions[frame.region] = _Region(pixels, cells, cells, tick, tick)
+            self._regions[frame.region] = _Region(pixels, cells, tick, tick)
             return True
 
         is_large = bool(abs(pixels - last.pixels).mean() > _LARGE)
@@ -81,12 +78,8 @@ class Pace:
         else:
             wait = min(max((last.kept_at - last.changed_at) // 4, _HEARTBEAT[0]), _HEARTBEAT[1])
         if not is_large and tick - last.kept_at < wait:
-            last.seen = cells
             return False
-        self.rested = tick - last.kept_at >= _REST and not has_changed(last.seen, cells)
-        self._regions[frame.region] = _Region(
-            pixels, cells, cells, tick, tick if changed else last.changed_at
-        )
+        self._regions[frame.region] = _Region(pixels, cells, tick, tick if changed else last.changed_at)
         self.changes += changed
         self._lively_tick = tick if is_large else self._lively_tick
         return True

@@ -42,7 +42,7 @@ class Frame(NamedTuple):
     pixels: Pixels  # RGB, [size, size, 3].
     # Position in the source from 0, counting the frames that thinning drops. It shadows `tuple.index`.
     index: int  # type: ignore[assignment]
-    seconds: float | None  # Since the first frame; None for images.
+    seconds: float | None  # Since the first frame; None for an image that does not say when it was taken.
     name: str  # The file that the frame came from.
     region: str = ""
     shape: tuple[int, int] = (0, 0)  # The width and height of the upright picture.

@@ -15,11 +15,13 @@ from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageErr
 from tcoh.data.footage.framing import CENTRE, Framing
 from tcoh.data.footage.source import Frame, OnDamage, Pixels, Source, SourceKind, name_inside
 from tcoh.data.footage.square import Scaler, flatten_alpha
+from tcoh.data.footage.timestamps import time_taken
 from tcoh.errors import InputError
 
 MAX_IMAGE_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 250_000_000  # Higher, because a JPEG can be decoded at an eighth of its size.
 _DRAFT_OVERSAMPLING = 4  # A reduced JPEG keeps this many pixels a side for each one of the output.
+_TAKEN = "taken"  # In the `info` of a decoded image.
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 
 pillow_heif.register_heif_opener()
@@ -29,6 +31,7 @@ def read_stills(
     source: Source, *, size: int, framing: Framing, on_damage: OnDamage | None, every: int = 1
 ) -> Generator[Frame, None, None]:
     scaler, (start, end) = Scaler(size), source.span or (0, math.inf)
+    first: float | None = None  # When the first image that says so was taken.
     for index in range(math.ceil(start), math.ceil(min(end, len(source.pictures or source.paths))), every):
         name = source.name
         if source.kind is SourceKind.FRAME_FOLDER and source.paths:
@@ -46,8 +49,11 @@ def read_stills(
                 raise
             on_damage(error)
             continue
+        taken = image.info.get(_TAKEN) if source.kind is SourceKind.FRAME_FOLDER else None
+        first = taken if first is None else first
+        seconds = None if taken is None or first is None else taken - first
         for cut in scaler.cut(image, framing, name or "the image"):
-            yield Frame(index=index, seconds=None, name=name, **cut._asdict())
+            yield Frame(index=index, seconds=seconds, name=name, **cut._asdict())
 
 
 def read_image(stored: Path | bytes, name: str, scaler: Scaler) -> Pixels:
@@ -63,6 +69,7 @@ def decode_image(stored: Path | bytes, name: str, size: int | None) -> Image.Ima
             if size and isinstance(image, JpegImagePlugin.JpegImageFile):
                 image.draft(None, (_DRAFT_OVERSAMPLING * size,) * 2)
             image.load()
+            taken = time_taken(image, Path(name).name)
             ImageOps.exif_transpose(image, in_place=True)
     except InputError:
         raise
@@ -71,7 +78,9 @@ def decode_image(stored: Path | bytes, name: str, size: int | None) -> Image.Ima
     # Pillow's plugins and libheif report damage with all of these.
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise InputError(f"{name}: cannot read this image ({str(error).strip()}).") from error
-    return _to_srgb(image)
+    image = _to_srgb(image)
+    image.info[_TAKEN] = taken
+    return image
 
 
 def _open_within_limits(file: BinaryIO, name: str) -> Image.Image:

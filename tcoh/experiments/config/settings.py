@@ -66,7 +66,9 @@ RANGES = {
     "winners": (1, 128),
     "backbone.size": (0, 1024),
     "places.frames": (0, 10**7),
-    "sst_p.restarts": (0, 100),
+    **{f"sst_p.{field.name}": (0, 10**6) for field in dataclasses.fields(PlaceSettings)},
+    **{f"sst_p.{name}": (0, 1) for name in ("teaching", "neighbours", "caution")},
+    "sst_p.rounds": (0, 1000),
     "kernel.capacity": (1, 20_000),
     **dict.fromkeys(
         ["kernel.weight", "balanced_self_training.weight", "label_spreading.weight"], (1e-6, 1000)

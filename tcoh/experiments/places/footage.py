@@ -2,6 +2,7 @@
 
 import functools
 import json
+import tempfile
 from collections.abc import Callable
 
 import numpy as np
@@ -30,17 +31,21 @@ def encode_places(
         for shot in read_shots(folder.clips, encoder.size, None, None, Framing(config.data.whole))
         if shot.novel
     )
-    for chunk in encode_shots(novel, encoder):
-        keys.append(chunk.keys)
-        shots += [(shot.source, shot.frame.name, shot.bare, shot.rested) for shot in chunk.shots]
-        if len(shots) > MOST_FRAMES:
-            raise InputError(f"{folder.name} has over {MOST_FRAMES:,} frames to learn from. Use fewer clips.")
-        if len(keys) % 10 == 1:
-            report(f"encoding clip {shots[-1][0] + 1:,} of {len(folder.clips):,}")
-    clips, files, bare, rested = zip(*shots, strict=True)
-    encoded = Encoded(
-        encoder, np.concatenate(keys), np.array(bare), frozenset(np.flatnonzero(rested).tolist())
-    )
+    with tempfile.TemporaryFile() as file:  # The pixels would take more memory than all the rest.
+        for chunk in encode_shots(novel, encoder):
+            keys.append(chunk.keys)
+            shots += [(shot.source, shot.frame.name, shot.bare) for shot in chunk.shots]
+            file.writelines(shot.frame.pixels.tobytes() for shot in chunk.shots)
+            if len(shots) > MOST_FRAMES:
+                raise InputError(
+                    f"{folder.name} has over {MOST_FRAMES:,} frames to learn from. Use fewer clips."
+                )
+            if len(keys) % 10 == 1:
+                report(f"encoding clip {shots[-1][0] + 1:,} of {len(folder.clips):,}")
+        file.flush()
+        pixels = np.memmap(file, np.uint8, "r", shape=(len(shots), encoder.size, encoder.size, 3))
+    clips, files, bare = zip(*shots, strict=True)
+    encoded = Encoded(encoder, np.concatenate(keys), np.array(bare), pixels.__getitem__)
     found.append((folder.laid_out(np.array(clips), files), encoded))
     return found[0]
 

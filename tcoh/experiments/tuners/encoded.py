@@ -1,7 +1,7 @@
 """An experiment's frames as the keys that a user's classifier would see."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +29,12 @@ class Clip(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """Every frame's key, whether it shows nothing, and the rows of those that end a rest."""
+    """Every frame's key, whether it shows nothing, and a way to its pixels, for relighting it."""
 
     encoder: Encoder
     keys: Keys
     bare: Bool[np.ndarray, " frame"]
-    rested: frozenset[int] = frozenset()
+    pixels: Callable[[int], np.ndarray | None] = lambda _: None
 
     def fit(
         self, clips: Sequence[Clip], capacity: int = 4000, settings: PlaceSettings = DEFAULTS
@@ -46,7 +46,7 @@ class Encoded(NamedTuple):
         """The clips as a labelled folder has them, class by class."""
         ordered = sorted(clips, key=lambda clip: clip.label)
         frames = (
-            LabelledKey(str(label), k, self.keys[row])
+            LabelledKey(str(label), k, self.keys[row], pixels=self.pixels(row))
             for k, (rows, label) in enumerate(ordered)
             for row in rows
         )
@@ -55,18 +55,21 @@ class Encoded(NamedTuple):
     def unlabelled(self, videos: Sequence[Rows]) -> Iterable[Keyed]:
         """The videos as `tcoh tune` reads them."""
         return (
-            Keyed(k, self.keys[row], self.bare[row], rested=row in self.rested)
+            Keyed(k, self.keys[row], self.bare[row], pixels=self.pixels(row))
             for k, rows in enumerate(videos)
             for row in rows
         )
 
     def scaled(self, rows: Rows) -> "Encoded":
-        """Gives a user's own features a typical length of 1 at some rows, as the built-in views have."""
+        """Gives a user's own features a typical length of 1 at some rows, as the built-in views have.
+
+        Their frames are not relit.
+        """
         if self.encoder.backbone.compiled:
             return self
         keys, view = self.keys.copy(), self.encoder.memory_view
         keys[:, view] /= np.sqrt(np.square(keys[rows, view], dtype=float).sum(axis=1).mean()) or 1
-        return self._replace(keys=keys)
+        return Encoded(self.encoder, keys, self.bare)
 
 
 def encoder_of(config: ConfigDict) -> Encoder:
@@ -82,7 +85,12 @@ def encode_grey(config: ConfigDict, images: np.ndarray) -> Encoded:
     """A benchmark's grey frames, scaled to the backbone's size."""
     encoder = encoder_of(config)
     chunks = encode_all(images, lambda grey: grey[..., None].repeat(3, axis=2), encoder)
-    return Encoded(encoder, np.concatenate([keys for _, keys in chunks]), np.zeros(len(images), bool))
+
+    def pixels(row: int) -> np.ndarray:
+        grey = images[row] if images.dtype == np.uint8 else (255 * images[row]).round().astype(np.uint8)
+        return grey[..., None].repeat(3, axis=2)
+
+    return Encoded(encoder, np.concatenate([keys for _, keys in chunks]), np.zeros(len(images), bool), pixels)
 
 
 def encode_stills(config: ConfigDict, images: np.ndarray) -> np.ndarray:

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcoh.arrays import pad_rows
 from tcoh.classifier.model import PlaceKnowledge, VideoModel
-from tcoh.classifier.place_tuning import MOST_FRAMES, PlaceTuner
+from tcoh.classifier.place_tuner import PlaceTuner
+from tcoh.classifier.place_tuning import MOST_FRAMES
 from tcoh.classifier.readings import classify_keys
+from tcoh.classifier.solving import padded_size, views_of
 from tcoh.experiments.tuners.encoded import Clip, Encoded, Rows, clips_of
 from tcoh.methods.peers import kernel
-from tcoh.methods.sst_p.algebra import Beliefs, padded
 from tcoh.methods.sst_p.classifier import points_of
 from tcoh.methods.sst_p.settings import PlaceSettings
 
@@ -34,24 +36,24 @@ class Task(NamedTuple):
     labels: Sequence[Sequence[np.ndarray]] | None
     tested: Rows
 
-    def outputs(self, model: VideoModel) -> Beliefs:
+    def outputs(self, model: VideoModel) -> np.ndarray:
         return classify_keys(model, self.encoded.keys[self.tested])
 
 
 Solver = Callable[
-    ..., Iterator[Beliefs]
+    ..., Iterator[np.ndarray]
 ]  # From a task and settings: the outputs at first, and after each batch.
 
 
 def points(model: VideoModel, keys: np.ndarray) -> np.ndarray:
-    """The features that `fit` chose: its blend of the views, whitened by time."""
+    """The features that `fit` chose: its blend of the views, whitened by time and light."""
     assert isinstance(model.knowledge, PlaceKnowledge)
-    return points_of(model.knowledge.classifier, model.encoder.views, keys)
+    return np.asarray(points_of(model.knowledge.classifier.terms[0], views_of(keys, model.encoder.views)))
 
 
-def sst_p(task: Task, *, capacity: int, **switches: Any) -> Iterator[Beliefs]:
+def sst_p(task: Task, *, capacity: int, **given: Any) -> Iterator[np.ndarray]:
     """`tcoh fit`, and then one `tcoh tune` for each batch."""
-    settings = PlaceSettings(**switches)
+    settings = PlaceSettings(**given)
     model = task.encoded.fit(task.clips, capacity, settings)
     yield task.outputs(model)
     for videos in task.batches:
@@ -62,7 +64,7 @@ def sst_p(task: Task, *, capacity: int, **switches: Any) -> Iterator[Beliefs]:
         yield task.outputs(model := tuner.result())
 
 
-def every_label(task: Task) -> Iterator[Beliefs]:
+def every_label(task: Task) -> Iterator[np.ndarray]:
     """`tcoh fit`, given the stream's true classes too. Each class of each video is a clip."""
     clips, known = list(task.clips), sorted({clip.label for clip in task.clips})
     yield task.outputs(task.fitted)
@@ -76,7 +78,7 @@ def every_label(task: Task) -> Iterator[Beliefs]:
 def transductive(guess: Callable[..., tuple[np.ndarray, np.ndarray]]) -> Solver:
     """A peer's guesses, learned by a kernel regression. A long stream is thinned to what SST-P can hold."""
 
-    def solver(task: Task, **settings: Any) -> Iterator[Beliefs]:
+    def solver(task: Task, **settings: Any) -> Iterator[np.ndarray]:
         files, given = [clip.rows for clip in task.clips], np.array([clip.label for clip in task.clips])
         tested = points(task.fitted, task.encoded.keys[task.tested])
         yield task.outputs(task.fitted)
@@ -88,7 +90,8 @@ def transductive(guess: Callable[..., tuple[np.ndarray, np.ndarray]]) -> Solver:
             held = points(task.fitted, task.encoded.keys[np.concatenate(files)[kept]])
             guesses, weights = guess(held, labels[kept], numbers[kept], **settings)
             learned = (part[weights > 0] for part in (held, np.eye(given.max() + 1)[guesses], weights))
-            yield np.asarray(kernel.predict(kernel.regress(*map(padded, learned)), tested))
+            padded = (pad_rows(part.astype(np.float32), padded_size(len(part))) for part in learned)
+            yield np.asarray(kernel.predict(kernel.regress(*padded), tested))
 
     return solver
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from tcoh.arrays import map_frames, matmul, squared_distances, take_frames
-from tcoh.methods.sst_p.classifier import PENALTY, probabilities
+from tcoh.methods.sst_p.algebra import PENALTY
+from tcoh.methods.sst_p.classifier import probabilities
 from tcoh.seam import Learner, Outputs, TakesTargets, Targets
 
 Points = Float[Array, "time feature"]

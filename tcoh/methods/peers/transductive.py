@@ -6,11 +6,15 @@ theirs, which is the usual remedy for a shift between domains.
 """
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
+from jaxtyping import Float, Int
 
-from tcoh.methods.sst_p.algebra import Pairs, Rows, pairwise, ridge_solve
-from tcoh.methods.sst_p.classifier import PENALTY
-from tcoh.methods.sst_p.links import Labels
+from tcoh.arrays import pairwise
+from tcoh.methods.sst_p.algebra import PENALTY
+
+Rows = Float[np.ndarray, "frame feature"]
+Labels = Int[np.ndarray, " frame"]
 
 _ROUNDS = 3
 _SPREADS = 200
@@ -32,7 +36,8 @@ def balanced_self_training(
     for number in range(1, _ROUNDS + 1):
         used = weights > 0
         targets = np.eye(classes)[guesses[used]] - 1 / classes
-        scores = kernel[:, used] @ ridge_solve(kernel[np.ix_(used, used)], PENALTY / weights[used], targets)
+        system = kernel[np.ix_(used, used)] + np.diag((PENALTY / weights[used]).astype(kernel.dtype))
+        scores = kernel[:, used] @ scipy.linalg.solve(system, targets.astype(kernel.dtype), assume_a="pos")
         guesses = np.where(known, labels, scores.argmax(axis=1))
         second, best = np.sort(scores[unknown], axis=1)[:, -2:].T
         surest = unknown[np.argsort(second - best)]
@@ -71,7 +76,7 @@ def label_spreading(
     return np.where(known, labels, guesses), np.where(known, 1, weight * spread.any(axis=1))
 
 
-def _kernel(points: Rows, labels: Labels, files: np.ndarray, centred: bool) -> Pairs:
+def _kernel(points: Rows, labels: Labels, files: np.ndarray, centred: bool) -> np.ndarray:
     if centred:
         domains, points = np.where(labels < 0, files, -1), points.copy()
         for domain in np.unique(domains):

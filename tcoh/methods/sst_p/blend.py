@@ -1,75 +1,56 @@
 """Chooses the weights of the views, by how well they classify held-out parts of the labelled clips."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
 
-from tcoh.methods.sst_p.algebra import Beliefs, Rows, pairwise, ridge_solve
-from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.metric import Blend, Views, embed, fit_metric
+from tcoh.arrays import matmul, squared_distances
+from tcoh.methods.sst_p.algebra import TINY, mean, ridge_factor, ridge_solve
+from tcoh.methods.sst_p.frames import Frames
+from tcoh.methods.sst_p.metric import Blend, Metric, embed
 
-# A pretrained network carries over to new places best, so it leads unless edges are clearly better.
-# A backbone with one view calls it "features".
-GENERAL = {"dinov2": 1.0, "edges": 0.07, "colours": 0.2, "features": 1.0}
-SHAPES = {"dinov2": 0.1, "edges": 1.0, "features": 1.0}
-# Histograms alone carry little to new places. If tuning meets none, these fit the labelled place better.
-AT_HOME, AT_HOME_SHRINKAGE = {"colours": 1.0}, 0.1
-_CLEARLY = 0.1  # The share by which their margin must be the greater.
-_MOST_FRAMES = 1500
+_CLEARLY = 0.1  # The share by which another blend's margin must exceed that of the first.
 
 
-class Choice(NamedTuple):
-    """A blend, and the counts of held-out frames by true class (rows) and predicted class under it."""
-
-    blend: Blend
-    confusion: np.ndarray
-
-
-def available(blend: Blend, views: Views) -> Blend:
-    return {name: weight for name, weight in blend.items() if name in views}
-
-
+@jax.jit
 def choose_blend(
-    keys: Rows, labels: Labels, files: np.ndarray, joined: np.ndarray, views: Views, classes: int
-) -> Choice:
-    """The first halves of the clips classify the second halves, and the other way round."""
-    some = slice(None, None, -(-len(keys) // _MOST_FRAMES))
-    keys, labels, files = keys[some], labels[some], files[some]
-    joined = joined[some] & (np.diff(files, prepend=-1) == 0)
-    blends = [available(blend, views) for blend in (GENERAL, SHAPES)]
-    second = _second_halves(labels, files)
-    testable = np.isin(labels, np.intersect1d(labels[second], labels[~second]))
-    confusion = np.zeros((classes, classes), int)
-    if not testable.any():
-        return Choice(blends[0], confusion)
+    known: Frames, metric: Metric, blends: Sequence[Blend]
+) -> tuple[Blend, Float[Array, "classes classes"]]:
+    """The first halves of the clips classify the second halves, and the other way round.
 
-    scores = np.zeros((len(blends), len(keys), classes), np.float32)
-    for held in (second, ~second):
-        each_alone = dict.fromkeys(blends[0], 1.0)
-        within = joined & ~held & np.roll(~held, 1)
-        metric = fit_metric(keys[~held], within[~held], views, each_alone)
-        distances = {name: pairwise(embed({name: metric[name]}, views, keys)) for name in metric}
-        for number, blend in enumerate(blends):
-            blended = np.sum([weight * distances[name][:, ~held] for name, weight in blend.items()], axis=0)
-            kernel = np.exp(blended / -max(blended[~held].mean(), 1e-6))
-            targets = np.eye(classes)[labels[~held]] - 1 / classes
-            scores[number, held] = kernel[held] @ ridge_solve(kernel[~held], 0.1, targets)
-    general, shapes = (_margins(each[testable], labels[testable]).mean() for each in scores)
-    best = int(shapes > general + _CLEARLY * abs(general))
-    np.add.at(confusion, (labels[testable], scores[best, testable].argmax(axis=1)), 1)
-    return Choice(blends[best], confusion)
+    It also counts the held-out frames under the chosen blend, by true class (rows) and predicted class.
+    """
+    second, targets = _second_halves(known), known.votes * known.labelled[:, None]
+    both = (matmul(second, targets) > 0) & (matmul(~second, targets) > 0)
+    testable, right = matmul(targets, both), targets > 0
+    points = [embed({name: view}, known.views) for name, view in metric.items()]
+    distances = jnp.stack([squared_distances(each, each) for each in points])
+    table = jnp.array([[blend[name] for name in metric] for blend in blends])
 
+    def held_out_scores(shares: Array) -> Array:
+        kernel = jnp.tensordot(shares, distances, 1)
+        kernel = jnp.exp(-kernel / (mean(mean(kernel, known.labelled), known.labelled) + TINY))
 
-def _second_halves(labels: Labels, files: np.ndarray) -> np.ndarray:
-    """Marks the second half of each clip. A class's stills count as one clip."""
-    _, numbers, lengths = np.unique(files, return_inverse=True, return_counts=True)
-    clips, second = np.where(lengths[numbers] > 1, numbers, -1 - labels), np.zeros(len(files), bool)
-    for clip in np.unique(clips):
-        rows = np.flatnonzero(clips == clip)
-        second[rows[(len(rows) + 1) // 2 :]] = True
-    return second
+        def scores(held: Array) -> Array:
+            weights = known.vote_weights * (known.labelled & ~held)
+            fitted = ridge_solve(ridge_factor(kernel, weights), weights, targets - 1 / targets.shape[1])
+            return matmul(kernel, fitted) * held[:, None]
+
+        return jax.lax.map(scores, jnp.stack([second, ~second])).sum(axis=0)
+
+    scores = jax.lax.map(held_out_scores, table)
+    margins = mean(((scores * right).sum(axis=2) - jnp.where(right, -1, scores).max(axis=2)).T, testable)
+    best = margins.at[0].add(_CLEARLY * abs(margins[0])).argmax()
+    guesses = jax.nn.one_hot(scores[best].argmax(axis=1), targets.shape[1])
+    return dict(zip(metric, table[best], strict=True)), matmul(targets.T * testable, guesses)
 
 
-def _margins(scores: Beliefs, labels: Labels) -> np.ndarray:
-    right = np.eye(scores.shape[1], dtype=bool)[labels]
-    return scores[right] - np.where(right, -np.inf, scores).max(axis=1)
+def _second_halves(known: Frames) -> Bool[Array, " frame"]:
+    """Marks the second half of each labelled clip. A class's lone stills count as one clip."""
+    labels, count = known.votes.argmax(axis=1), len(known.votes)
+    clips = jnp.cumsum(~known.follows | (labels != jnp.roll(labels, 1)))
+    clips = jnp.where(jnp.bincount(clips, length=count + 1)[clips] > 1, clips, -1 - labels)
+    together = (clips[:, None] == clips) & known.labelled
+    return 2 * jnp.tril(together, -1).sum(axis=1) >= together.sum(axis=1)

@@ -1,92 +1,148 @@
-"""What classifies a single frame: a kernel ridge regression in the metric's space."""
+"""What classifies a single frame: a regression on the labels, plus one on what the footage adds to them."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from tcoh.arrays import matmul, squared_distances
-from tcoh.methods.sst_p.algebra import Beliefs, Rows, as_kernel, pairwise, principal_axes, ridge_solve
-from tcoh.methods.sst_p.links import Labels, class_gap
-from tcoh.methods.sst_p.metric import AnyArray, Damping, Metric, Views, damped, embed
+from tcoh.methods.sst_p.algebra import (
+    TINY,
+    Beliefs,
+    Pairs,
+    Rows,
+    Weights,
+    median,
+    ridge_factor,
+    ridge_solve,
+    squares,
+)
+from tcoh.methods.sst_p.frames import Frames, Views
+from tcoh.methods.sst_p.metric import Damping, Metric, damped, embed
+from tcoh.methods.sst_p.settings import PlaceSettings
 
-PENALTY = 0.1
-_OFFSET_FLOOR = 0.01  # Places that differ by a smaller squared distance are hardly damped.
-_MOST_OFFSETS = 64
+_LABELS_BANDWIDTH, _FOOTAGE_BANDWIDTH = 4.0, 2.0  # In variances of the points.
 _POWER = 3
-# Fitted on the even turns of the real footage.
+# Fitted on the even turns of the spliced footage.
 _CALIBRATED_POWER, _LENGTH_EXPONENT, _TWO_CLASSES = 1.6, -0.6, 0.5
 
 
-class Classifier(NamedTuple):
+class Term(NamedTuple):
     """scores(x) = Σ coefficients[i] · exp(−|x − supports[i]|² / bandwidth)
 
     Attributes:
-        metric: Makes a point of a key.
-        places: Then damps the directions in which places differ.
-        supports: The points of the frames that it has learned from.
+        metric: Makes a point of a frame's features.
+        supports: The points of the frames that it was fitted to.
+        rows: Which frames those were. Padding has -1.
         coefficients: One row for each support.
-        bandwidth: The mean squared distance between supports.
+        bandwidth: A squared distance.
         gap: The usual squared distance from a labelled frame to another class.
-        calibrated: Whether it reports calibrated probabilities. One from a file of format 2 or 3 does not.
+        places: Damps the points further. The terms in model files of formats 2 to 4 have it.
     """
 
     metric: Metric
-    places: Damping
-    supports: Float[np.ndarray, "support feature"]
-    coefficients: Float[np.ndarray, "support classes"]
-    bandwidth: Float[np.ndarray, ""]
-    gap: Float[np.ndarray, ""]
-    calibrated: Bool[np.ndarray, ""]
+    supports: Float[Array, "support feature"]
+    rows: Int[Array, " support"]
+    coefficients: Float[Array, "support classes"]
+    bandwidth: Float[Array, ""]
+    gap: Float[Array, ""]
+    places: Damping | None = None
 
 
-def fit_classifier(
-    metric: Metric, points: Rows, targets: Beliefs, weights: np.ndarray, labels: Labels, offsets: Rows
-) -> Classifier:
-    """Fits weighted `targets` at `points`, which `metric` made. `offsets` has a row for each place."""
-    variances, axes = principal_axes(offsets - offsets.mean(axis=0), _MOST_OFFSETS)
-    places = Damping(axes, variances / (variances + _OFFSET_FLOOR))
-    supports = damped(places, points)
-    distances = pairwise(supports)
-    bandwidth = np.array(max(distances.mean(), 1e-6), np.float32)
-    centred = targets - 1 / targets.shape[1]
-    gap = np.array(class_gap(distances, labels), np.float32)
-    coefficients = ridge_solve(as_kernel(distances, bandwidth), PENALTY / weights, centred, overwrite=True)
-    return Classifier(metric, places, supports, coefficients, bandwidth, gap, np.array(True))
+class Classifier(NamedTuple):
+    """Call it on features, in the form that `sst_p` got, for class probabilities.
+
+    Attributes:
+        terms: Their scores add up.
+        calibrated: Whether its probabilities are. One from a model file of format 2 or 3 has False.
+    """
+
+    terms: tuple[Term, ...]
+    calibrated: Bool[Array, ""]
+
+    def __call__(self, features: Rows | Views) -> Beliefs:
+        return reported(self, scores_of(self, as_views(features)))
 
 
-def points_of(classifier: Classifier, views: Views, keys: AnyArray) -> AnyArray:
-    return damped(classifier.places, embed(classifier.metric, views, keys))
+def as_views(features: Any) -> dict[str, Array]:
+    views = features if isinstance(features, dict) else {"features": features}
+    return {name: jnp.asarray(part, jnp.float32) for name, part in views.items()}
 
 
-def regress(
-    classifier: Classifier, points: Float[Array, "time feature"] | Rows
-) -> tuple[Float[Array, "time classes"], Float[Array, "time support"]]:
+def points_of(term: Term, views: Views) -> Rows:
+    points = embed(term.metric, views)
+    return damped(term.places, points) if term.places else points
+
+
+def regress(term: Term, points: Rows) -> tuple[Beliefs, Float[Array, "frame support"]]:
     """Each point's scores, which sum to 0, and its squared distance to each support, in gaps."""
-    distances = squared_distances(points, classifier.supports)
-    scores = matmul(jnp.exp(distances / -classifier.bandwidth), jnp.asarray(classifier.coefficients))
-    return scores, distances / classifier.gap
+    distances = squared_distances(points, term.supports)
+    return matmul(jnp.exp(distances / -term.bandwidth), term.coefficients), distances / term.gap
 
 
-def probabilities(
-    scores: Float[Array, "time classes"], power: Array | float = _POWER
-) -> Float[Array, "time classes"]:
+@jax.jit
+def scores_of(classifier: Classifier, views: Views) -> Beliefs:
+    return functools.reduce(jnp.add, [regress(term, points_of(term, views))[0] for term in classifier.terms])
+
+
+def probabilities(scores: Beliefs, power: Array | float = _POWER) -> Beliefs:
     """In proportion to (score + 1 / classes) ^ power."""
     weights = jnp.maximum(scores + 1 / scores.shape[1], 1e-3)
     return jax.nn.softmax(power * jnp.log(weights))
 
 
-def reported(classifier: Classifier, scores: Float[Array, "time classes"]) -> Float[Array, "time classes"]:
+def reported(classifier: Classifier, scores: Beliefs) -> Beliefs:
     """Calibrated probabilities. Far from the supports all scores shrink, by more than the accuracy does."""
     lengths = jnp.sqrt((scores**2).sum(axis=1, keepdims=True)) + 1e-3
     power = _CALIBRATED_POWER * (_TWO_CLASSES if scores.shape[1] == 2 else 1) * lengths**_LENGTH_EXPONENT
     return probabilities(scores, jnp.where(classifier.calibrated, power, _POWER))
 
 
-def classify(
-    classifier: Classifier, points: Float[Array, "time feature"] | Rows
-) -> Float[Array, "time classes"]:
-    """Probabilities that stay flat far from the supports, for the method's own use."""
-    return probabilities(regress(classifier, points)[0])
+class Prior(NamedTuple):
+    """What the votes alone say of each frame: a Gaussian process's mean, and its variance from 0 to 1."""
+
+    scores: Beliefs
+    variances: Float[Array, " frame"]
+
+
+@jax.jit
+def fit_votes(metric: Metric, known: Frames, rows: Array, views: Views) -> tuple[Term, Prior]:
+    """The first term, from the `known` frames, and what it makes of the frames that have these `views`."""
+    supports, weights = embed(metric, known.views), known.vote_weights
+    distances = squared_distances(supports, supports)
+    factor = ridge_factor(jnp.exp(distances / -_LABELS_BANDWIDTH), weights)
+    targets = known.votes / (known.votes.sum(axis=1, keepdims=True) + TINY)
+    coefficients = ridge_solve(factor, weights, targets - 1 / targets.shape[1])
+    kernel = jnp.exp(squared_distances(embed(metric, views), supports) / -_LABELS_BANDWIDTH)
+    explained = jax.scipy.linalg.solve_triangular(factor, (kernel * jnp.sqrt(weights)).T, lower=True)
+    rows, gap = jnp.where(weights > 0, rows, -1), _class_gap(distances, known)
+    term = Term(metric, supports, rows, coefficients, jnp.array(_LABELS_BANDWIDTH), gap)
+    return term, Prior(matmul(kernel, coefficients), jnp.maximum(1 - squares(explained.T), 0))
+
+
+@jax.jit
+def fit_residuals(
+    metric: Metric,
+    frames: Frames,
+    points: Rows,
+    prior: Prior,
+    beliefs: Beliefs,
+    trust: Weights,
+    settings: PlaceSettings,
+) -> Term:
+    """The second term, of what the trusted beliefs add to the first. `points` are in the `metric`."""
+    residuals = trust[:, None] * (beliefs - 1 / beliefs.shape[1] - prior.scores)
+    weights = jnp.where(frames.labelled, frames.vote_weights, settings.belief_weight * frames.weights)
+    distances = squared_distances(points, points)
+    factor = ridge_factor(jnp.exp(distances / -_FOOTAGE_BANDWIDTH), weights)
+    rows = jnp.where(weights > 0, jnp.arange(len(weights)), -1)
+    coefficients, gap = ridge_solve(factor, weights, residuals), _class_gap(distances, frames)
+    return Term(metric, points, rows, coefficients, jnp.array(_FOOTAGE_BANDWIDTH), gap)
+
+
+def _class_gap(distances: Pairs, frames: Frames) -> Array:
+    labels, known = frames.votes.argmax(axis=1), frames.votes.any(axis=1)
+    nearest = jnp.where(known & (labels[:, None] != labels), distances, jnp.inf).min(axis=1)
+    return jnp.maximum(median(nearest, known & jnp.isfinite(nearest)), 1e-6)

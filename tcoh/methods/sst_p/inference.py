@@ -1,177 +1,169 @@
-"""Guesses the classes in new places, by rounds in which the other places teach each one."""
+"""Infers each frame's class, together with each place's offset and class shares."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
-import scipy.sparse
-import scipy.special
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
 
-from tcoh.methods.sst_p.algebra import (
-    Beliefs,
-    Pairs,
-    Rows,
-    along_time,
-    as_kernel,
-    inverse,
-    leads,
-    pairwise,
-    ridge_solve,
-)
-from tcoh.methods.sst_p.cuts import Chances
-from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.places import Places, familiar
+from tcoh.arrays import matmul
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, mean, squares, steps_of
+from tcoh.methods.sst_p.chain import FLOOR, along_time
+from tcoh.methods.sst_p.classifier import Prior
+from tcoh.methods.sst_p.frames import Frames, class_means
+from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
-_PENALTY = 0.3
-_NEIGHBOURS = 10
-_FROM_NEIGHBOURS = 0.6
-_LEAD = 3.0
-_FLOOR = 0.02
-_EVENINGS = 3
-_ABSENT, _ABSENT_A_CLASS = 1.5, 0.025  # Among many classes, some lie far off by chance.
-_INERTIA, _DOUBT = 0.4, 0.1
-_JOINT_ROUNDS = 2  # The last rounds, in which a place also learns from itself.
+_NEIGHBOURS = 5
+_SHARPNESS = 1.4  # The standard deviation of the evidence, in nats.
+_OWN_PLACE = 0.06  # How much a frame learns from its own place's beliefs, where another's count 1.
+_OFFSET_KEPT = 0.15  # The share of a place's offset that is taken as a sign of its class shares.
 
 
-def place_offsets(points: Rows, labels: Labels, places: Places, classes: int) -> Rows:
-    """What each place adds to its frames, as [place, feature].
+class Graph(NamedTuple):
+    """How the frames relate, once each place's mean is taken from its points.
 
-    A new place's offset is its mean. A familiar one need not show every class, so its offset comes from a fit
-    of point = class mean + offset, in which the classes explain all that they can.
+    Attributes:
+        points: Less that mean.
+        local: Their inner products, as far as two frames share a place.
+        nearest: Each frame's nearest others, nearest first.
     """
-    members = np.eye(places.max() + 1, dtype=np.float32)[places]
-    offsets = members.T @ points / members.sum(axis=0)[:, None]
-    homes = np.flatnonzero(familiar(labels, places))
-    known = (labels >= 0) & np.isin(places, homes)
-    design = np.hstack([np.eye(classes, dtype=np.float32)[labels[known]], members[known][:, homes]])
-    penalties = np.diag([1e-6] * classes + [1e-1] * len(homes))
-    fitted = np.linalg.solve(design.T @ design + penalties, design.T @ points[known]).astype(np.float32)
-    offsets[homes] = fitted[classes:] + fitted[:classes].mean(axis=0)
-    return offsets
+
+    points: Rows
+    local: Pairs
+    nearest: Int[Array, "frame neighbour"]
 
 
+@jax.jit
+def make_graph(points: Rows, places: Places) -> Graph:
+    centred = (points - places.around(points)) * (places.weights > 0)[:, None]
+    products, own = matmul(centred, centred.T), jnp.eye(len(points), dtype=bool)
+    closeness = jnp.where(own | (places.weights == 0), -jnp.inf, 2 * products - squares(centred))
+    nearest = jax.lax.top_k(closeness, min(4 * _NEIGHBOURS, len(points)))[1]
+    return Graph(centred, products * places.members[places.anchors], nearest)
+
+
+@jax.jit
 def infer(
-    centred: Rows,
-    labels: Labels,
+    frames: Frames,
+    points: Rows,
     places: Places,
-    cuts: Chances,
-    classes: int,
+    graph: Graph,
+    prior: Prior,
+    stay: Weights,
     settings: PlaceSettings,
-    earlier: Beliefs | None = None,
-    answered: Places | None = None,
 ) -> Beliefs:
-    """Each frame's class probabilities. A frame with a label keeps it.
+    """Alternates between each frame's evidence, given the others' beliefs, and the chain along time."""
+    weights, classes = frames.weights, frames.votes.shape[1]
+    directions = class_means(graph.points, frames.votes).T
+    by_labels = matmul(graph.points, directions)
+    offsets = matmul(points - graph.points - mean(points, weights), directions)
+    offsets /= jnp.sqrt(mean(by_labels**2, weights).mean() + TINY)
+    by_labels = _standardised(by_labels, weights)
+    fixed = _OFFSET_KEPT * _SHARPNESS * offsets + prior.scores / (prior.variances[:, None] + 0.05)
+    stillness = _stillness(frames, points)
 
-    `earlier` beliefs settle close calls, which would otherwise flip at any small change of the labels.
-    The `answered` places have labels enough to tell their own shares, so they are not evened.
-    """
-    distances, known = pairwise(centred), labels >= 0
-    members = [np.flatnonzero(places == place) for place in np.unique(places[~known])]
-    graphs = [_neighbour_graph(distances, rows) for rows in members]
-    certain = np.eye(classes, dtype=np.float32)[labels]
-    inertia = 1 if earlier is None else (earlier + _DOUBT) ** _INERTIA
-    absent = absent_classes(distances, labels, classes)
-    evening = [
-        settings.evening and places[rows[0]] not in ([] if answered is None else answered) for rows in members
-    ]
-    kernel = as_kernel(distances, max(distances.mean(), 1e-6))
-
-    def within_places(values: Beliefs, to_beliefs: Callable[[Beliefs], Beliefs]) -> Beliefs:
-        beliefs = certain.copy()
-        for rows, graph, even in zip(members, graphs, evening, strict=True):
-            spread = to_beliefs(diffused(values[rows], graph) if settings.neighbours else values[rows])
-            beliefs[rows] = evened(spread, absent) if even else spread / spread.sum(axis=1, keepdims=True)
-        return np.where(known[:, None], certain, beliefs)
-
-    def within_runs(beliefs: Beliefs) -> Beliefs:
-        return np.where(known[:, None], certain, along_time(beliefs, cuts)) if settings.time else beliefs
-
-    def settled(scores: Beliefs) -> Beliefs:
-        for rounds_left in reversed(range(settings.rounds)):
-            beliefs = within_places(within_runs(within_places(scores, sharpened) * inertia), np.asarray)
-            apart = settings.leave_place_out and rounds_left > _JOINT_ROUNDS
-            scores = regression.scores(beliefs - 1 / classes, apart=apart)
-        return within_runs(beliefs)
-
-    def taught_by(rows: np.ndarray, beliefs: Beliefs) -> Beliefs:
-        coefficients = np.zeros_like(certain)
-        coefficients[rows] = ridge_solve(
-            kernel[np.ix_(rows, rows)], _PENALTY, beliefs[rows] - 1 / classes, overwrite=True
+    def update(number: Array, beliefs: Beliefs) -> Beliefs:
+        by_others = _standardised(_taught(beliefs, weights, places, graph), weights)
+        scores = (1 - settings.teaching) * by_labels + settings.teaching * by_others
+        scores = _diffused(scores, graph.nearest[:, :_NEIGHBOURS], places.weights > 0, settings.neighbours)
+        powers = (scores**2).mean(axis=1)
+        scores *= _SHARPNESS / jnp.sqrt((places.around(powers) + mean(powers, weights)) / 2 + TINY)[:, None]
+        scores -= _midpoints(scores, beliefs, places)
+        scores += fixed + (number > 0) * settings.stillness * _still_evidence(
+            beliefs, frames, points, places, graph, stillness
         )
-        return kernel @ coefficients
+        likelihoods = (1 - FLOOR) * jax.nn.softmax(scores) + FLOOR / classes
+        likelihoods = _balanced(likelihoods, places, settings.balancing)
+        beliefs = along_time(jnp.where(frames.labelled[:, None], frames.votes, likelihoods), stay)
+        return jnp.where(
+            frames.labelled[:, None], frames.votes, _balanced(beliefs, places, settings.balancing)
+        )
 
-    start = taught_by(known, certain)
-    restarts = sorted(members, key=len, reverse=True)[: settings.restarts if len(members) > 2 else 0]
-    regression = PlaceRegression(kernel, members, overwrite=not restarts)
-    tries = [settled(start)]
-    # Places can agree on a swap of two classes. So a few try again, each the only teacher but the labels.
-    for rows in restarts:
-        tries.append(settled(taught_by(np.union1d(np.flatnonzero(known), rows), tries[0])))
-    return min(tries, key=lambda beliefs: regression.roughness(beliefs - 1 / classes))
+    return jax.lax.fori_loop(0, settings.rounds, update, jnp.full_like(frames.votes, 1 / classes))
 
 
-class PlaceRegression:
-    """A kernel ridge regression that is inverted once, and then fits any targets, with or without a place."""
-
-    def __init__(self, kernel: Pairs, places: list[np.ndarray], *, overwrite: bool = False) -> None:
-        self._inverse = inverse(kernel, _PENALTY, overwrite=overwrite)
-        self._blocks = [
-            (rows, inverse(self._inverse[np.ix_(rows, rows)], 0, overwrite=True)) for rows in places
-        ]
-
-    def roughness(self, targets: Beliefs) -> float:
-        """The loss of the best fit. It is least where like frames have like targets."""
-        return float((targets * (self._inverse @ targets)).sum())
-
-    def scores(self, targets: Beliefs, *, apart: bool) -> Beliefs:
-        """The fit at every frame. With `apart`, that in each place is from all the other frames."""
-        coefficients = self._inverse @ targets
-        scores = targets - _PENALTY * coefficients
-        if apart:
-            for rows, block in self._blocks:
-                scores[rows] = targets[rows] - block @ coefficients[rows]
-        return scores
+def _taught(beliefs: Beliefs, weights: Weights, places: Places, graph: Graph) -> Beliefs:
+    """Scores by the class means that the other frames believe in, mostly those of other places."""
+    shares = (beliefs - places.around(beliefs)) * weights[:, None]
+    local = matmul(graph.local, shares)
+    elsewhere = matmul(graph.points, matmul(graph.points.T, shares)) - local
+    return elsewhere + _OWN_PLACE * (local - graph.local.diagonal()[:, None] * shares)
 
 
-def diffused(values: Beliefs, graph: scipy.sparse.sparray) -> Beliefs:
-    """Five times, mixes each frame's own values with the mean of its neighbours'."""
-    spread = values
-    for _ in range(5):
-        spread = (1 - _FROM_NEIGHBOURS) * values + _FROM_NEIGHBOURS * (graph @ spread)
-    return spread
+def _standardised(scores: Beliefs, weights: Weights) -> Beliefs:
+    """With variance 1, and partly whitened, so that a pair of like classes is not drowned by the rest."""
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= jnp.sqrt(mean(scores**2, weights).mean() + 1e-6)
+    variances, axes = jnp.linalg.eigh(matmul(scores.T * weights, scores) / (weights.sum() + TINY))
+    scores = matmul(scores, matmul(axes * (jnp.maximum(variances, 0) + 0.05) ** -0.35, axes.T))
+    return scores / jnp.sqrt(mean(scores**2, weights).mean() + 1e-6)
 
 
-def sharpened(scores: Beliefs) -> Beliefs:
-    """A softmax, scaled so that the best class leads by 3 in the median frame. One scale serves any task."""
-    scale = _LEAD / max(np.median(leads(scores)), 1e-9)
-    return scipy.special.softmax(scale * scores, axis=1) + _FLOOR / scores.shape[1]
+def _diffused(scores: Beliefs, nearest: Array, real: Array, share: float) -> Beliefs:
+    """Spreads the scores over the symmetric graph of nearest neighbours."""
+    edges = (real[:, None] & real[nearest]).astype(scores.dtype)[..., None]
 
+    def summed(values: Array) -> Array:
+        return (edges * values[nearest]).sum(axis=1).at[nearest].add(edges * values[:, None])
 
-def absent_classes(distances: Pairs, labels: Labels, classes: int) -> np.ndarray:
-    """Marks the classes that lie much farther from the unlabelled frames than most, as an empty scene may."""
-    nearest = distances.min(axis=1, where=labels < 0, initial=np.inf)
-    usual = np.array([np.median(nearest[labels == k]) for k in range(classes)])
-    return usual > (_ABSENT + _ABSENT_A_CLASS * classes) * np.median(usual)
-
-
-def evened(beliefs: Beliefs, absent: np.ndarray | bool = False) -> Beliefs:
-    """Moves one place's classes toward equal shares, but raises no `absent` one.
-
-    It stops short, because real shares are not equal.
-    """
-    for _ in range(_EVENINGS):
-        beliefs = beliefs / np.sqrt(np.maximum(beliefs.mean(axis=0), np.float32(absent / beliefs.shape[1])))
-        beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
-    return beliefs
-
-
-def _neighbour_graph(distances: Pairs, rows: np.ndarray) -> scipy.sparse.sparray:
-    """Among `rows`, it averages each frame's nearest frames, and those to which it is one of the nearest."""
-    count = min(_NEIGHBOURS + 1, len(rows))
-    nearest = np.concatenate(
-        [np.argpartition(distances[row, rows], count - 1)[:count].copy() for row in rows]
+    degrees = summed(jnp.ones_like(scores[:, :1])) + TINY
+    return jax.lax.fori_loop(
+        0, 5, lambda _, now: (1 - share) * scores + share * summed(now) / degrees, scores
     )
-    starts = np.arange(0, len(nearest) + 1, count)
-    graph = scipy.sparse.csr_array((np.ones(len(nearest), np.float32), nearest, starts), (len(rows),) * 2)
-    graph = graph + graph.T
-    return scipy.sparse.diags_array(1 / graph.sum(axis=1)) @ graph
+
+
+def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
+    """Halfway between a class's score inside and outside the class, so that its share is not an offset."""
+    shares, inside, overall = jnp.split(
+        places.around(jnp.hstack([beliefs, beliefs * scores, scores])), 3, axis=1
+    )
+    return (inside / (shares + TINY) + (overall - inside) / (1 - shares + TINY)) / 2
+
+
+def _stillness(frames: Frames, points: Rows) -> Float[Array, " classes"]:
+    """From 0 to 1: how much less a class's labelled frames vary than those of the liveliest class."""
+    votes = frames.votes * frames.labelled[:, None]
+    counts = votes.sum(axis=0)
+    means = matmul(votes.T, points) / (counts[:, None] + TINY)
+    spreads = matmul(squares(points - matmul(votes, means)), votes) / jnp.maximum(counts - 1, 1)
+    logs = jnp.log(spreads + 1e-4)
+    lower = jnp.maximum(mean(logs, counts > 0) * 2 - 2 * logs, 0) ** 4
+    return lower / (lower + 1)
+
+
+def _still_evidence(
+    beliefs: Beliefs, frames: Frames, points: Rows, places: Places, graph: Graph, stillness: Array
+) -> Beliefs:
+    """The log density of a frame under a narrow Gaussian for a still class, and a wide one for the rest."""
+    weighted = beliefs * frames.weights[:, None]
+    shares = places.around(beliefs) + TINY
+    masses = matmul(places.members, weighted)[places.anchors] + TINY
+    products = matmul(graph.local, weighted) / masses
+    distances = jnp.maximum(
+        squares(graph.points)[:, None] - 2 * products + places.around(beliefs * products) / shares, 0
+    )
+    within = places.around((beliefs * distances).sum(axis=1))[:, None] + TINY
+    calm = (
+        places.around(frames.follows * 1.0)
+        / (places.around(frames.follows / (steps_of(points) + 1e-4)) + TINY)
+        / 2
+    )
+    widths = jnp.clip(calm[:, None] / within, 1e-3, 1) ** stillness
+    return -stillness.max() * (distances / within / widths + jnp.log(widths))
+
+
+def _balanced(beliefs: Beliefs, places: Places, strength: float) -> Beliefs:
+    """Draws each place's class shares toward equal ones. With two classes, the midpoint has done so."""
+    classes = beliefs.shape[1]
+    if classes <= 2:
+        return beliefs
+
+    def weighted(biases: Beliefs) -> Beliefs:
+        return jax.nn.softmax(jnp.log(beliefs + TINY) + biases)
+
+    def step(_: int, biases: Beliefs) -> Beliefs:
+        excess = jnp.log(classes * places.around(weighted(biases)) + 1e-3)
+        return (biases - excess) * strength / (1 + strength)
+
+    return weighted(jax.lax.fori_loop(0, 4, step, jnp.zeros_like(beliefs)))

@@ -1,128 +1,79 @@
-"""Groups files into places, and finds whether a place shows more than one class."""
+"""Soft places: frames share an offset as far as their scenes, averaged over a while, are alike."""
 
-import numpy as np
-import scipy.cluster.hierarchy
-import scipy.spatial.distance
-from jaxtyping import Bool, Int
+from typing import NamedTuple
 
-from tcoh.methods.sst_p.algebra import Pairs, Rows
-from tcoh.methods.sst_p.cuts import CUT, Chances
-from tcoh.methods.sst_p.links import Labels
-from tcoh.methods.sst_p.metric import Views
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
 
-Groups = Int[np.ndarray, " file"]
-Places = Int[np.ndarray, " frame"]
+from tcoh.arrays import matmul, squared_distances
+from tcoh.methods.sst_p.algebra import TINY, Rows, Weights, mean, squares, steps_of
+from tcoh.methods.sst_p.chain import usual_steps
+from tcoh.methods.sst_p.frames import Frames
+from tcoh.methods.sst_p.settings import PlaceSettings
 
-# The distance in each view of the scene up to which two files show one place.
-_SAME_PLACE = {"scene tokens": 0.66, "scene colours": 0.45}
-_VERY_LIKE, _LIKE, _MOVE = 0.5, 0.82, 0.92  # Of that distance.
-_STAY = 32  # The frames for which a video must stay in a place.
-_MANY_FILES = 12
-_DISTINCT = 0.4  # The median silhouette of places that are really apart.
-_TELLING = 0.2  # A share of a place's frames.
-_WINDOW = 4
-_FRAMES_A_CLASS = 2
-_VARIED_AT_ALL, _VARIED_COMPANY, _VARIED_FILE, _VARIED_ALONE = 0.15, 0.35, 0.6, 0.8
+_ANCHORS = 256
+_WHILE = 200  # Frames over which a scene is averaged.
+_MOVE = 1.2  # A step of the scene, beyond the usual ones, at which the camera has probably moved.
+_DOUBT = 25  # Standard errors of a scene's mean, squared, by which a place is widened.
 
 
-def scenes_of(keys: Rows, files: np.ndarray, views: Views) -> Rows:
-    """The mean scene of each file, in units of the distance at which places part. `files` is sorted."""
-    names = [name for name in _SAME_PLACE if name in views]
-    unit = np.linalg.norm([_SAME_PLACE[name] for name in names])
-    _, starts, lengths = np.unique(files, return_index=True, return_counts=True)
-    sums = np.add.reduceat(np.hstack([keys[:, views[name]] for name in names]), starts, dtype=np.float32)
-    return sums / (unit * lengths[:, None]).astype(np.float32)
+class Places(NamedTuple):
+    """Evenly spaced frames are anchors, and each frame has the place of the anchor most like it.
 
-
-def moves_of(keys: Rows, views: Views) -> Int[np.ndarray, " move"]:
-    """The frames at which one video goes on to another place.
-
-    There the mean scenes before and after differ as two places do, and by more than their frames vary.
+    Attributes:
+        members: How far each frame belongs to each anchor's place. The last place is the labelled frames'.
+        anchors: Each frame's own.
+        weights: Each frame's weight in a place's mean.
     """
-    scenes = scenes_of(keys, np.arange(len(keys)), views)
-    totals = np.cumsum(np.pad(np.column_stack([scenes, (scenes**2).sum(axis=1)]), ((1, 0), (0, 0))), 0, float)
-    windows = (totals[_STAY:] - totals[:-_STAY]) / _STAY
-    means, spreads = windows[:, :-1], windows[:, -1] - (windows[:, :-1] ** 2).sum(axis=1)
-    jumps = ((means[_STAY:] - means[:-_STAY]) ** 2).sum(axis=1)
-    jumps[jumps < np.maximum(_MOVE**2, spreads[_STAY:] + spreads[:-_STAY])] = 0
-    moves = []
-    while jumps.any():
-        moves.append((best := int(jumps.argmax())) + _STAY)
-        jumps[max(best - _STAY, 0) : best + _STAY] = 0
-    return np.array(sorted(moves), int)
+
+    members: Float[Array, "anchor frame"]
+    anchors: Int[Array, " frame"]
+    weights: Weights
+
+    def means(self, values: Array) -> Array:
+        """The mean of some values over each anchor's place."""
+        members = self.members * self.weights
+        return matmul(members / (members.sum(axis=1, keepdims=True) + TINY), values)
+
+    def around(self, values: Array) -> Array:
+        """The mean of some values over each frame's place."""
+        return self.means(values)[self.anchors]
 
 
-def cluster(scenes: Rows, height: float) -> Groups:
-    """Average-link clusters, numbered from 0."""
-    if len(scenes) < 2:
-        return np.zeros(len(scenes), int)
-    tree = scipy.cluster.hierarchy.linkage(scenes, "average")
-    return scipy.cluster.hierarchy.fcluster(tree, height, "distance") - 1
+@jax.jit
+def find_places(frames: Frames, points: Rows, settings: PlaceSettings) -> Places:
+    """With no scenes, the points stand for them, and a video stays in one place."""
+    scenes, weights = points if frames.scenes is None else frames.scenes, frames.weights
+    carried = frames.follows * (1 - 1 / _WHILE)
+    if frames.scenes is not None:
+        steps = steps_of(scenes)
+        carried *= jnp.exp(-((jnp.maximum(steps - 2 * usual_steps(steps, frames.follows), 0) / _MOVE) ** 4))
+    scenes -= mean(scenes, weights)
+    terms = jnp.column_stack([jnp.ones(len(scenes)), squares(scenes), scenes])
+    sums = _running_sums(weights[:, None] * terms, carried)
+    masses = sums[:, 0] + TINY
+    centres = sums[:, 2:] / masses[:, None]
+    doubts = _DOUBT * jnp.maximum(sums[:, 1] / masses - squares(centres), 0) / masses
+
+    count, totals = min(_ANCHORS, len(scenes)), jnp.cumsum(weights > 0)
+    rows = jnp.searchsorted(totals, (jnp.arange(count) + 0.5) / count * totals[-1], method="compare_all")
+    distances = squared_distances(centres[rows], centres)
+    sizes = settings.place_size + (doubts[rows, None] + doubts) / 2
+    members = jnp.where(settings.place_size > 0, jnp.exp(-((distances / sizes) ** 3)), 1) * (weights > 0)
+    return Places(
+        jnp.vstack([members, frames.labelled]),
+        jnp.where(frames.labelled, count, distances.argmin(axis=0)),
+        jnp.where(frames.labelled, frames.vote_weights, weights),
+    )
 
 
-def group_files(scenes: Rows, varieties: np.ndarray, classes: int) -> Groups:
-    """Each file's place.
+def _running_sums(rows: Rows, carried: Weights) -> Rows:
+    """Each row plus those on either side, which fade by the share `carried` into each row."""
 
-    Files join only as far as they need to. Where most are varied by themselves, those join only their very
-    like. A group with a file for each class stops early. But many files whose scenes shade into each other,
-    such as the spaces of a car park, are one place.
-    """
-    groups = cluster(scenes, 1)
-    if len(scenes) >= _MANY_FILES and _shade_into_each_other(scenes, groups):
-        return np.zeros(len(scenes), int)
-    tight, close = cluster(scenes, _VERY_LIKE), cluster(scenes, _LIKE)
-    varied = varieties > _VARIED_FILE
-    alone = np.isin(tight, tight[varied]) & (2 * np.bincount(groups, varied) >= np.bincount(groups))[groups]
-    levels = np.select([alone, np.bincount(close)[close] >= classes], [0, 1], 2)
-    numbers = np.choose(levels, [tight, close, groups])
-    return np.unique(3 * numbers + levels, return_inverse=True)[1]
+    def step(total: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+        return (total := frame[0] + frame[1] * total), total
 
-
-def familiar(labels: Labels, places: Places) -> Bool[np.ndarray, " place"]:
-    """The places in which half of the frames have a label, given or linked, or which are lopsided."""
-    return (2 * np.bincount(places, labels >= 0) >= np.bincount(places)) | lopsided(labels, places)
-
-
-def lopsided(labels: Labels, places: Places) -> Bool[np.ndarray, " place"]:
-    """The places whose labels are many enough to tell, and are mostly of one class, like a door's."""
-    counts = np.zeros((places.max() + 1, labels.max() + 1))
-    np.add.at(counts, (places[labels >= 0], labels[labels >= 0]), 1)
-    known = counts.sum(axis=1)
-    return (known >= _TELLING * np.bincount(places)) & (2 * counts.max(axis=1, initial=0) >= known)
-
-
-def variety(distances: Pairs, cuts: Chances, classes: int, rows: np.ndarray | None = None) -> float:
-    """How plainly some frames change from one thing to another, as the mean of their strongest changes.
-
-    A change is the chance of a cut, times the least squared distance between the frames on its two sides.
-    It counts for 1 at most. The more classes there are, the more changes it takes.
-    `rows` are the frames' numbers in `distances`, if it has others too.
-    """
-    if len(cuts) < _FRAMES_A_CLASS * classes:
-        return 0.0
-    rows = np.arange(len(cuts)) if rows is None else rows
-    # Frames in the middle of a movement would bridge its two sides.
-    settled = np.flatnonzero((cuts < CUT) | (np.append(cuts[1:], 0) < CUT))
-    if 2 * len(settled) > len(cuts):
-        rows, cuts = rows[settled], cuts[settled]
-    changes = [
-        cuts[row] * distances[rows[max(row - _WINDOW, 0) : row, None], rows[row : row + _WINDOW]].min()
-        for row in range(1, len(cuts))
-    ]
-    count = max(3, classes // 3)
-    return float(np.sort(changes)[-count:].clip(max=1).sum() / count)
-
-
-def varied_enough(varieties: np.ndarray) -> Bool[np.ndarray, " place"]:
-    """The new places that can be learned from. One that changes little passes only in varied company."""
-    company = len(varieties) > 0 and np.median(varieties) > _VARIED_COMPANY
-    return varieties > (_VARIED_AT_ALL if company else _VARIED_ALONE)
-
-
-def _shade_into_each_other(scenes: Rows, groups: Groups) -> bool:
-    from sklearn.metrics import silhouette_samples
-
-    shared = np.bincount(groups)[groups] > 1
-    if groups.max() == 0 or shared.mean() <= 0.5:
-        return False
-    return bool(np.median(silhouette_samples(scenes, groups)) < _DISTINCT)
+    before = jax.lax.scan(step, rows[0], (rows, carried))[1]
+    after = jax.lax.scan(step, rows[0], (rows, jnp.roll(carried, -1)), reverse=True)[1]
+    return before + after - rows

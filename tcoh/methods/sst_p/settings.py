@@ -1,39 +1,44 @@
-"""SST-P's settings."""
+"""SST-P's settings. docs/sst_p.md gives the model, and what each of them is worth."""
 
 import dataclasses
 
+import jax
 
+
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class PlaceSettings:
-    """One set serves all footage. Each switch turns off one part of the method, for the ablation.
+    """One set serves all footage. Zero turns a part off. All but `rounds` can be traced, and so mapped.
 
     Attributes:
-        rounds: Rounds of guessing in the new places.
-        restarts: Further tries of those rounds, of which the most consistent is kept.
-        whitening: Damps the directions that change inside a run.
-        blending: Chooses the views' weights. Without it the leading view serves alone.
-        links: Carries labels to frames that look the same.
-        grouping: Joins files into places. Without it each file is a place.
-        holding: Holds back places that show no change of class.
-        offsets: Takes each place's mean from its frames.
-        leave_place_out: Scores a place by a classifier that was fitted without it.
-        neighbours: Shares scores between like frames of a place.
-        evening: Moves each place's classes toward equal shares.
-        time: Smooths the guesses between cuts.
+        rounds: Updates of the beliefs. With none, the labels alone make the classifier.
+        whitening: How strongly the metric damps what changes between neighbouring frames, and with the light.
+        relighting: The weight of the relit frames in that, against the neighbouring ones.
+        place_size: The squared distance between scenes at which they stop sharing an offset.
+        teaching: The share of a frame's evidence that comes from other frames' beliefs, not from the labels.
+        neighbours: The share of a frame's evidence that comes from the frames most like it.
+        stillness: The weight of the evidence that a class which was still when labelled is still again.
+        balancing: How strongly a place's class shares are drawn toward equal ones.
+        switching: The rate at which the class is drawn afresh, for each usual step of the picture.
+        dwell: The seconds after which the class is drawn afresh, however little the picture changes.
+        caution: The coherence that beliefs need before the classifier learns from them.
+        hint_weight: The weight of a hint, where a label has 1.
+        belief_weight: The weight of a belief in the classifier, where a label has 1.
     """
 
-    rounds: int = 8
-    restarts: int = 4
-    whitening: bool = True
-    blending: bool = True
-    links: bool = True
-    grouping: bool = True
-    holding: bool = True
-    offsets: bool = True
-    leave_place_out: bool = True
-    neighbours: bool = True
-    evening: bool = True
-    time: bool = True
+    rounds: int = dataclasses.field(default=12, metadata={"static": True})
+    whitening: float = 1.4
+    relighting: float = 1.0
+    place_size: float = 0.55
+    teaching: float = 0.65
+    neighbours: float = 0.5
+    stillness: float = 2.5
+    balancing: float = 3.0
+    switching: float = 0.05
+    dwell: float = 1500.0
+    caution: float = 0.5
+    hint_weight: float = 0.1
+    belief_weight: float = 0.3
 
 
 DEFAULTS = PlaceSettings()

@@ -1,0 +1,145 @@
+"""The frames that a model keeps. Every tuning adds to them, and SST-P solves again from the start."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from tcoh.arrays import pairwise
+
+Mask = Bool[np.ndarray, " frame"]
+Parts = Mapping[str, slice]  # Where each view lies in a key.
+
+UNTIMED_SECONDS = 0.2  # Between images that do not say when they were taken.
+_STRETCH = 16  # Consecutive frames that thinning keeps or drops together.
+
+
+class Archive(NamedTuple):
+    """Frames, file by file and in time order.
+
+    Attributes:
+        keys: All views of each frame, in float16.
+        labels: The class that a user gave, or -1.
+        files: The same for the frames of one video and region. It is a hash of how that begins.
+        times: Seconds within the file.
+        held: The seconds for which the picture then stayed as it was.
+        digests: A hash of the piece of footage or the answer that brought the frame, by which it is known.
+        hints: A teacher's class probabilities, or zeros. With no teacher there are no columns.
+    """
+
+    keys: Float[np.ndarray, "frame feature"]
+    labels: Int[np.ndarray, " frame"]
+    files: Int[np.ndarray, " frame"]
+    times: Float[np.ndarray, " frame"]
+    held: Float[np.ndarray, " frame"]
+    digests: Int[np.ndarray, " frame"]
+    hints: Float[np.ndarray, "frame classes"]
+
+    @property
+    def follows(self) -> Mask:
+        """Whether each frame continues the file of the one before."""
+        return np.append(False, self.files[1:] == self.files[:-1])[: len(self.files)]
+
+
+def archive_of(keys: np.ndarray, times: Sequence[float] | np.ndarray, label: int = -1) -> Archive:
+    """One file's frames."""
+    stored, count = keys.astype(np.float16), len(keys)
+    digest = np.frombuffer(hashlib.sha256(stored.tobytes()).digest(), "<i8")[0]
+    return Archive(
+        stored,
+        np.full(count, label),
+        np.full(count, digest ^ (label + 1)),
+        np.array(times, float),
+        np.zeros(count, np.float32),
+        np.full(count, digest),
+        np.zeros((count, 0), np.float32),
+    )
+
+
+def empty_archive(features: int) -> Archive:
+    return archive_of(np.zeros((0, features)), [])
+
+
+def joined(archives: Sequence[Archive]) -> Archive:
+    """End to end. Classes that a part has no hints of get zeros."""
+    width = max(each.hints.shape[1] for each in archives)
+    archives = [
+        each._replace(hints=np.pad(each.hints, ((0, 0), (0, width - each.hints.shape[1]))))
+        for each in archives
+    ]
+    return Archive(*map(np.concatenate, zip(*archives, strict=True)))
+
+
+def subset(archive: Archive, rows: np.ndarray) -> Archive:
+    """For a mask, or the numbers of some rows."""
+    return Archive(*(each[rows] for each in archive))
+
+
+def arranged(archive: Archive) -> Archive:
+    """In an order that depends on the content alone, and with a clip that came twice only once."""
+    archive = subset(archive, np.lexsort((archive.times, archive.files, archive.labels < 0)))
+    again = (
+        archive.follows
+        & (np.diff(archive.times, prepend=0) == 0)
+        & (np.diff(archive.digests, prepend=0) == 0)
+    )
+    again[again] = (archive.keys[again] == archive.keys[np.roll(again, -1)]).all(axis=1)
+    return subset(archive, ~again)
+
+
+def thinned(archive: Archive, parts: Parts, capacity: int) -> Archive:
+    """At most `capacity` frames. No label makes room for footage, which always has a quarter as many."""
+    labelled = archive.labels >= 0
+    kept = np.zeros(len(labelled), bool)
+    kept[labelled] = _evenly(archive.labels[labelled], capacity)
+    room = max(capacity - kept.sum(), capacity // 4)
+    if (~labelled).sum() > room:
+        kept[~labelled] = _most_varied(subset(archive, ~labelled), parts, room)
+    else:
+        kept |= ~labelled
+    return archive if kept.all() else subset(archive, kept)
+
+
+def _evenly(labels: np.ndarray, room: int) -> Mask:
+    """The classes take frames in turn, so that none is lost. A class's frames are evenly spaced."""
+    sizes, kept = np.bincount(labels), np.zeros(len(labels), bool)
+    turns = np.concatenate([[], *(np.arange(size) for size in sizes)])
+    owners = np.repeat(np.arange(len(sizes)), sizes)[np.argsort(turns, kind="stable")[:room]]
+    for label, quota in zip(*np.unique(owners, return_counts=True), strict=True):
+        kept[
+            np.flatnonzero(labels == label)[((np.arange(quota) + 0.5) * sizes[label] / quota).astype(int)]
+        ] = True
+    return kept
+
+
+def _most_varied(archive: Archive, parts: Parts, room: int) -> Mask:
+    """Takes short stretches, each the farthest from those before it.
+
+    Whole stretches keep the steps between frames as they were, which is what SST-P learns from.
+    """
+    rows = np.arange(len(archive.keys))
+    within = rows - np.maximum.accumulate(rows * ~archive.follows)
+    starts = np.flatnonzero(within % min(_STRETCH, max(room // _STRETCH, 1)) == 0)
+    sizes = np.diff(starts, append=len(rows))
+    distances = pairwise(np.add.reduceat(plain_points(archive.keys, parts), starts) / sizes[:, None])
+    taken, farness = np.zeros(len(starts), bool), distances.mean(axis=1)
+    while (fitting := ~taken & (sizes <= room)).any():
+        chosen = np.where(fitting, farness, -1).argmax()
+        farness = np.minimum(farness, distances[chosen]) if taken.any() else distances[chosen]
+        taken[chosen], room = True, room - sizes[chosen]
+    return taken.repeat(sizes)
+
+
+# A pretrained network carries over to new places best, so it leads unless edges are clearly better.
+# A backbone with one view calls it "features".
+GENERAL = {"dinov2": 1.0, "edges": 0.07, "colours": 0.05, "features": 1.0}
+SHAPES = {"dinov2": 0.1, "edges": 1.0, "colours": 0.0, "features": 1.0}
+
+
+def plain_points(keys: np.ndarray, parts: Parts) -> np.ndarray:
+    """The views under the general blend, with nothing learned."""
+    blend = {name: weight for name, weight in GENERAL.items() if name in parts}
+    shares = {name: weight / sum(blend.values()) for name, weight in blend.items()}
+    return np.hstack([keys[:, parts[name]].astype(np.float32) * shares[name] ** 0.5 for name in blend])

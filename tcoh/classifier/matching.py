@@ -1,0 +1,65 @@
+"""Recognises the frames that a model already has: in a correction, an answer, or a copy of a video."""
+
+import numpy as np
+
+from tcoh.arrays import pairwise
+from tcoh.classifier.archive import Archive, Mask, Parts, plain_points
+
+_SHORTEST_COPY = 20  # Fewer frames could match in their order by chance.
+_SAME_PICTURE = 0.01  # A squared distance between plain points that saving a picture again can cause.
+_SAME_IN_8_BITS = 0.035  # That, and the rounding of DINOv2.
+
+
+def contradicted(archive: Archive, corrections: Archive, parts: Parts) -> Mask:
+    """The labelled frames that a correction of another class is more like than neighbouring frames are.
+
+    A clip of which that holds for most frames is contradicted as a whole.
+    """
+    found = np.zeros(len(archive.keys), bool)
+    if not len(rows := np.flatnonzero(archive.labels >= 0)):
+        return found
+    old, new = plain_points(archive.keys[rows], parts), plain_points(corrections.keys, parts)
+    # The steps between unrelated photos can be longer than the way to another class.
+    labels = archive.labels[rows]
+    gap = np.median(np.where(labels[:, None] != labels, pairwise(old), np.inf).min(axis=1))
+    near = max(_usual_step(new, corrections.follows) / 2, _SAME_IN_8_BITS * ("dinov2" in parts))
+    distances = pairwise(old, new)
+    # Two classes of a fixed camera can be very near. A frame that a correction of its own class matches
+    # better has been confirmed.
+    found[rows] = (distances.min(axis=1) < max(_SAME_PICTURE, min(near, gap / 4))) & (
+        corrections.labels[distances.argmin(axis=1)] != labels
+    )
+    files = np.cumsum(~archive.follows) - 1
+    return found | (2 * np.bincount(files, found) > np.bincount(files))[files]
+
+
+def is_copy(piece: Archive, archive: Archive, parts: Parts) -> Mask:
+    """The frames that repeat the archive's unlabelled footage, trimmed or compressed again.
+
+    A piece is a copy if most of its frames match earlier ones, at the same intervals.
+    """
+    earlier = np.flatnonzero(archive.labels < 0)
+    if np.isin(piece.digests[0], archive.digests[earlier]):
+        return np.ones(len(piece.keys), bool)
+    if min(len(piece.keys), len(earlier)) < _SHORTEST_COPY:
+        return np.zeros(len(piece.keys), bool)
+    points = plain_points(piece.keys, parts)
+    across = pairwise(points, plain_points(archive.keys[earlier], parts))
+    alike = across.min(axis=1) < max(_usual_step(points, piece.follows), _SAME_PICTURE)
+    shifts = (archive.times[earlier[across.argmin(axis=1)]] - piece.times)[alike]
+    together = abs(shifts[:, None] - shifts) <= np.median(np.diff(piece.times)) / 2
+    return alike & (2 * together.sum(axis=1).max(initial=0) > len(points))
+
+
+def matched(archive: Archive, keys: np.ndarray, parts: Parts, *, loosely: bool = False) -> Mask:
+    """The frames that are nearer to one of `keys` than half of a usual step or, `loosely`, a whole one."""
+    if not len(keys) or not len(archive.keys):
+        return np.zeros(len(archive.keys), bool)
+    points = plain_points(archive.keys, parts)
+    reach = max(_usual_step(points, archive.follows) / (2 - loosely), 1e-4)
+    return pairwise(points, plain_points(keys, parts)).min(axis=1) <= reach
+
+
+def _usual_step(points: np.ndarray, follows: Mask) -> float:
+    steps = (np.diff(points, axis=0) ** 2).sum(axis=1)[follows[1:]]
+    return float(np.median(steps)) if len(steps) else 0.0

@@ -1,0 +1,107 @@
+"""Gives a model's archive to SST-P, padded to one of a few sizes so that little is compiled."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tcoh.arrays import pad_rows
+from tcoh.classifier.archive import GENERAL, SHAPES, Archive, Parts, arranged, thinned
+from tcoh.classifier.model import PlaceKnowledge
+from tcoh.features.relighting import LABELLED, UNLABELLED, Relit
+from tcoh.methods.sst_p.classifier import Term
+from tcoh.methods.sst_p.metric import Damping
+from tcoh.methods.sst_p.model import sst_p
+from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
+
+_SIZES = (128, 512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 7680)
+_LEARNED = 0.5  # The trust from which a frame counts as learned.
+
+
+class Solved(NamedTuple):
+    """New knowledge, the likeliest class of each of its frames, and the counts of held-out labelled ones."""
+
+    knowledge: PlaceKnowledge
+    guesses: np.ndarray
+    confusion: np.ndarray
+
+
+def padded_size(count: int) -> int:
+    return next((size for size in _SIZES if size >= count), count)
+
+
+def views_of(keys: Any, parts: Parts) -> dict[str, Any]:
+    """The views that describe the class."""
+    return {name: keys[:, part] for name, part in parts.items() if name in GENERAL}
+
+
+def inputs_of(archive: Archive, parts: Parts) -> dict[str, Any]:
+    """The arguments of `sst_p` that describe the frames."""
+    count = len(archive.keys)
+    rows = Archive(*(pad_rows(each, max(padded_size(count), _SIZES[1])) for each in archive))
+    return {
+        "features": views_of(rows.keys, parts),
+        "labels": rows.labels,
+        "videos": np.unique(rows.files, return_inverse=True)[1],
+        "times": rows.times,
+        "mask": np.arange(len(rows.keys)) < count,
+        "held": rows.held,
+        "scenes": _scenes(rows.keys, parts),
+    }
+
+
+def solve(
+    classes: tuple[str, ...],
+    archive: Archive,
+    relit: Relit,
+    parts: Parts,
+    capacity: int,
+    settings: PlaceSettings = DEFAULTS,
+) -> Solved:
+    """Learns from as much of the archive as the `capacity` allows. Every class needs a label or hints."""
+    archive = thinned(arranged(archive), parts, capacity)
+    inputs, count = inputs_of(archive, parts), len(archive.keys)
+    hints = np.zeros((len(inputs["mask"]), len(classes)), np.float32)
+    hints[:count, : archive.hints.shape[1]] = archive.hints
+    changes = [
+        pad_rows(each.changes, quota.most) for each, quota in zip(relit, (LABELLED, UNLABELLED), strict=True)
+    ]
+    with threadpool_limits(1):  # LAPACK's threads gain little, and crawl on a busy computer.
+        solution = sst_p(
+            **inputs,
+            classes=len(classes),
+            hints=hints,
+            relit=(views_of(changes[0], parts), views_of(changes[1], parts)),
+            blends=[{name: blend[name] for name in inputs["features"]} for blend in (GENERAL, SHAPES)],
+            most_labels=padded_size(((archive.labels >= 0) | archive.hints.any(axis=1)).sum()),
+            settings=settings if (archive.labels < 0).any() else dataclasses.replace(settings, rounds=0),
+        )
+        beliefs, classifier, trust, confusion = jax.device_get(solution)
+    terms = classifier.terms if trust.any() else classifier.terms[:1]
+    classifier = classifier._replace(terms=tuple(map(_compact, terms)))
+    learned = (archive.labels >= 0) | (trust[:count] >= _LEARNED)
+    knowledge = PlaceKnowledge(classes, archive, relit, learned, classifier)
+    return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
+
+
+def _scenes(keys: np.ndarray, parts: Parts) -> np.ndarray:
+    """As long, whether a backbone has one view of the scene or two."""
+    scenes = [keys[:, part] for name, part in parts.items() if name.startswith("scene")]
+    return np.hstack(scenes).astype(np.float32) * (2 / len(scenes)) ** 0.5
+
+
+def _compact(term: Term) -> Term:
+    """Without its padding, and the views and axes that do nothing."""
+    real, ends = term.rows >= 0, np.cumsum([len(view.centre) for view in term.metric.values()])
+    columns = dict(zip(term.metric, np.split(term.supports[real], ends[:-1], axis=1), strict=True))
+    metric = {
+        name: view._replace(damping=Damping(*(part[view.damping.shares > 0] for part in view.damping)))
+        for name, view in term.metric.items()
+        if view.weight > 0
+    }
+    supports = np.hstack([columns[name] for name in metric])
+    return term._replace(
+        metric=metric, supports=supports, rows=term.rows[real], coefficients=term.coefficients[real]
+    )

@@ -1,0 +1,95 @@
+"""SST-P's view of footage: distinct frames in time order, with what is known of each."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from tcoh.arrays import matmul
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, median, squares
+
+Views = Mapping[str, Rows]
+
+_COPY = 0.02  # Of the variance between the classes. A frame that is nearer to the last one repeats it.
+_LONGEST_HOLD = 30  # In usual gaps between frames.
+
+
+class Frames(NamedTuple):
+    """Each video's frames are consecutive, and the padding comes last.
+
+    Attributes:
+        views: The features, by name.
+        scenes: Features that describe the place more than the class, if there are any.
+        votes: What is known of the class: one-hot for a label, a hint times its weight, or zeros.
+        labelled: Whether the vote is a label.
+        follows: Whether the frame continues the video of the frame before.
+        gaps: The seconds since that frame was last seen.
+        weights: Of an unlabelled frame, by how long it was held. Their mean is 1. The others have 0.
+    """
+
+    views: Views
+    scenes: Rows | None
+    votes: Beliefs
+    labelled: Bool[Array, " frame"]
+    follows: Bool[Array, " frame"]
+    gaps: Float[Array, " frame"]
+    weights: Weights
+
+    @property
+    def vote_weights(self) -> Weights:
+        """The weight of each vote, scaled so that every class's votes weigh the same in all."""
+        totals = self.votes.sum(axis=0)
+        return matmul(self.votes, totals.sum() / (totals > 0).sum() / (totals + TINY))
+
+
+@jax.jit
+def distinct_frames(
+    views: Views,
+    scenes: Rows | None,
+    labels: Int[Array, " frame"],
+    hints: Beliefs,
+    videos: Int[Array, " frame"],
+    times: Float[Array, " frame"],
+    held: Float[Array, " frame"],
+    mask: Bool[Array, " frame"],
+) -> tuple[Frames, Int[Array, " frame"]]:
+    """Sorts the frames, and merges each with its copies. Also gives the row that stands for each frame."""
+    votes = jnp.where(labels[:, None] < 0, hints, jax.nn.one_hot(labels, hints.shape[1]))
+    votes = jnp.where(mask[:, None], votes, 0)
+    order = jnp.lexsort((times, videos, ~mask))
+    features = jnp.where(mask[:, None], jnp.hstack(list(views.values())), 0)
+    reach = _COPY * _class_variance(features, votes)
+    labels, videos, times, held, mask = (each[order] for each in (labels, videos, times, held, mask))
+    follows = mask & (jnp.diff(videos, prepend=videos[0] - 1) == 0)
+    alike = follows & (labels == jnp.roll(labels, 1))
+
+    def step(last: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+        repeats = frame[1] & (squares(features[frame[0]] - features[last]) <= reach)
+        return jnp.where(repeats, last, frame[0]), ~repeats
+
+    kept = jax.lax.scan(step, order[0], (order, alike))[1] & mask
+    slots, count = jnp.cumsum(kept) - 1, len(kept)
+    rows, real = jnp.nonzero(kept, size=count)[0], jnp.arange(count) < kept.sum()
+    gaps = jnp.where(follows, jnp.maximum(times - jnp.roll(times + held, 1), 0), 0)
+    held = jnp.zeros(count).at[slots].add(jnp.where(mask, held + gaps * ~kept, 0))
+    unlabelled = real & (labels[rows] < 0)
+    usual = median(gaps, follows & (labels < 0))
+    weights = unlabelled * jnp.sqrt(jnp.minimum(1 + held / (usual + TINY), _LONGEST_HOLD))
+    views, scenes = jax.tree.map(lambda part: jnp.where(real[:, None], part[order[rows]], 0), (views, scenes))
+    votes = jnp.zeros_like(votes).at[slots].max(votes[order])
+    weights /= mean(weights, unlabelled) + TINY
+    frames = Frames(views, scenes, votes, real & ~unlabelled, real & follows[rows], gaps[rows], weights)
+    return frames, jnp.zeros(count, int).at[order].set(jnp.where(mask, slots, -1))
+
+
+def class_means(rows: Rows, votes: Beliefs) -> Float[Array, "classes feature"]:
+    """Less their mean. A class with no vote has zeros."""
+    totals = votes.sum(axis=0)
+    means = matmul(votes.T, rows) / (totals[:, None] + TINY)
+    return (means - mean(means, totals > 0)) * (totals[:, None] > 0)
+
+
+def _class_variance(rows: Rows, votes: Beliefs) -> Array:
+    return mean(squares(class_means(rows, votes)), votes.any(axis=0))
