@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from absl import app, flags
 from real_sets import TURNS, balanced_accuracy
+from tcoh.methods.sst_p.teacher import EVERY
 
 from tcoh.classifier.making import WORDS_SIZE
 from tcoh.classifier.place_tuning import PlaceTuner, of_words
@@ -20,7 +21,6 @@ from tcoh.data import places
 from tcoh.features.backbones import SIGLIP
 from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder, make_encoder
-from tcoh.methods.sst_p.teacher import EVERY
 from tcoh.report.summary import mean_text
 
 # In the order of the classes' names. The first wording of each set is the one that the designs are tried on.

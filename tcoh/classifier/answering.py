@@ -1,5 +1,6 @@
 """Learns from answers about clips of footage: at once, by a regression, and then in full, by SST-P."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -128,9 +129,7 @@ class Pupil:
             return []
         files = self.footage.files
         seen = matched(self.footage, archive.keys[archive.labels < 0], self.encoder.views, loosely=True)
-        return [
-            self._streams[file] for file in np.flatnonzero(2 * np.bincount(files, seen) < np.bincount(files))
-        ]
+        return list(itertools.compress(self._streams, 2 * np.bincount(files, seen) < np.bincount(files)))
 
 
 def start_of(knowledge: PlaceKnowledge | None, encoder: Encoder) -> Start:

@@ -31,6 +31,7 @@ from tcoh.classifier.stream import (
     read_shots,
     with_bar,
 )
+from tcoh.classifier.subject import framing_of
 from tcoh.classifier.summaries import confusion, scores_of
 from tcoh.classifier.tuning import add_labelled, check_strategy, make_tuner
 from tcoh.classifier.words import parse_classes
@@ -68,7 +69,7 @@ class Model:
 
     @property
     def regions(self) -> tuple[str, ...]:
-        return tuple(region.name for region in self.state.framing.regions)
+        return self.state.framing.named
 
     def predict(self, images: Footage, *, unknown: bool = False) -> Any:
         """Classifies each frame on its own.
@@ -218,7 +219,8 @@ def fit(
     Args:
         labelled: A folder of classes, a CSV of ranges, or a dict from each class to its footage.
         classes: Classes in words. Each is `NAME` or `NAME=WORDS`.
-        regions: Where to look. Each is `NAME:x,y,w,h`. The default is the whole frame.
+        regions: Where to look. Each is `NAME:x,y,w,h`. The default is the whole frame, or the
+            surroundings of a small subject that alone differs between the classes.
         backbone: `auto`, `dinov2-small`, `siglip`, `histograms` or `gradients`.
         size: The side to which the backbone's frames are scaled.
         weights: The backbone's safetensors file, instead of a download.
@@ -236,10 +238,8 @@ def fit(
     )
     if len({*phrases, *clips}) < 2:
         raise InputError("a model needs two classes or more: give labelled footage, or a --class for each")
-    framing, stored = (
-        pinned(framing, flatten_labelled(clips)[0]),
-        user_path(os.fspath(weights)) if weights else None,
-    )
+    framing = pinned(framing, flatten_labelled(clips)[0]) if regions or phrases else framing_of(clips)
+    stored = user_path(os.fspath(weights)) if weights else None
     encoder = new_encoder(backbone, size and int(size), stored, say, words=bool(phrases))
     side = max(encoder.size, SIGLIP.size * bool(phrases))
     keys = encode_labelled(clips, encoder, fps, progress, side, framing) if clips else None

@@ -62,7 +62,7 @@ def export_model(
 
 def onnx_file(model: VideoModel, *, int8: bool = False) -> bytes:
     """The file's content, traced from the very functions that `predict` calls."""
-    encoder, regions = model.reading_encoder, model.framing.regions
+    encoder, regions = model.reading_encoder, model.framing.named
     if not encoder.backbone.compiled:
         raise InputError(
             f"cannot export the backbone {encoder.backbone.name}, which is not one of tcoh's own"

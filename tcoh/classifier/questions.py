@@ -26,7 +26,7 @@ _LEAST_DOUBT = 0.02
 
 
 class Pool(NamedTuple):
-    """The frames that may be asked about: how alike each pair is, and the chance that each keeps the class."""
+    """The frames to ask about: how alike each pair is, and the chance that each keeps the class."""
 
     kernel: Float[np.ndarray, "frame frame"]
     stay: Float[np.ndarray, " frame"]

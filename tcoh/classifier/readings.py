@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ _WORDS_SHARPNESS = 0.7  # SigLIP's own logits are too sure.
 _STRANGER = 2.0  # In gaps. A frame that is farther from all that has a class shows something else.
 _BARE_STRANGER = 0.25  # In gaps. A bare frame has a class only if one like it was labelled.
 _KEYS_AT_ONCE = 256
+_BY_SUPPORT = "supports", "rows", "coefficients"
 _CONTEXT = 3  # Earlier frames that a chunk needs in order to judge its first steps.
 
 
@@ -78,7 +79,7 @@ def assessor(
     terms, kinds = [], []
     for term in knowledge.classifier.terms:
         count = len(term.rows) + -len(term.rows) % _KEYS_AT_ONCE  # So that few shapes are compiled.
-        rows = {name: pad_rows(getattr(term, name), count) for name in ("supports", "rows", "coefficients")}
+        rows: dict[str, Any] = {name: pad_rows(getattr(term, name), count) for name in _BY_SUPPORT}
         terms.append(term._replace(**rows))
         kinds.append(
             [pad_rows(mask[term.rows], count) for mask in (knowledge.archive.labels >= 0, knowledge.learned)]

@@ -14,11 +14,12 @@ _MOST_PAIRS = 5
 _MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
 each file in it. Also check that no labelled clip is in two classes."""
 _LEFT_ALONE = """They could show one class as well as several, so for them the model stays with its labels.
-A few answers in `tcoh review` would settle it, and so might footage of the other classes in the same place."""
+A few answers in `tcoh review` would settle it, and so might more footage of the same place."""
 _LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees a small copy of the
 picture, in 8 bits. So a small subject needs a --region, and 16-bit images of low contrast look flat."""
 _UNTUNED = """For now this model runs SigLIP on every frame, which is slow. `tcoh tune`, on footage that
 shows every class, adapts it and hands over to the backbone."""
+_ELSEWHERE = "If the subject can appear elsewhere, or the camera can move, fit again with a wider --region."
 _CHECK = "`tcoh evaluate` checks the result, and `tcoh undo` takes it back."
 
 
@@ -54,6 +55,9 @@ def fit_report(model: VideoModel, phrases: Mapping[str, str], added: Added | Non
 
 def regions_report(framing: Framing) -> list[str]:
     size = ", in pictures of {}x{}".format(*framing.drawn_on) if framing.drawn_on else ""
+    if framing.regions and not framing.named:
+        box = "{},{},{},{}".format(*framing.regions[0][1:])
+        return [f"The classes differ only around {box} (x,y,w,h){size}, so the model looks there.", _ELSEWHERE]
     return [f"Regions: {some_of(framing.names)}{size}."] * bool(framing.regions)
 
 

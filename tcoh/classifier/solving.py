@@ -101,7 +101,7 @@ def _compact(term: Term) -> Term:
         for name, view in term.metric.items()
         if view.weight > 0
     }
-    supports = np.hstack([columns[name] for name in metric])
+    supports: Any = np.hstack([columns[name] for name in metric])
     return term._replace(
         metric=metric, supports=supports, rows=term.rows[real], coefficients=term.coefficients[real]
     )

@@ -10,6 +10,7 @@ from absl import flags
 
 from tcoh.cli import footage
 from tcoh.cli.arguments import parse
+from tcoh.data.footage import SourceKind
 from tcoh.errors import InputError
 
 _COLUMNS = ("source", "frame", "seconds", "last_frame", "last_seconds", "old", "new")

@@ -114,7 +114,7 @@ def csv_output(columns: Sequence[str]) -> Callable[[Iterable[object]], object]:
 
 def with_region(columns: Sequence[str], model: VideoModel) -> list[str]:
     """A model with regions adds a last column."""
-    return [*columns, *["region"] * bool(model.framing.regions)]
+    return [*columns, *["region"] * bool(model.framing.named)]
 
 
 def row_of(found: Prediction, *more: object) -> list[object]:

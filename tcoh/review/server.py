@@ -114,7 +114,7 @@ def make_app(session: Session) -> flask.Flask:
             answers = [each for each, *_ in desk.parts_of(desk.journal.answers) if each.kind == "class"]
         ranges = sorted(Range(each.source, each.start, each.end, each.label, each.region) for each in answers)
         # The byte-order mark tells Excel that this is UTF-8.
-        content = ranges_text(ranges, regions=bool(session.framing.regions)).encode(
+        content = ranges_text(ranges, regions=bool(session.framing.named)).encode(
             "utf-8-sig", "backslashreplace"
         )
         return flask.Response(

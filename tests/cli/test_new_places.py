@@ -7,13 +7,13 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from tcoh.methods.sst_p.sorting import Verdict
 
 from tcoh.classifier import samples
 from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge
 from tcoh.classifier.model_file import load_model
 from tcoh.cli.main import main
 from tcoh.data.footage import find_sources, read_frames, write_video
-from tcoh.methods.sst_p.sorting import Verdict
 
 HISTOGRAMS = "--backbone=histograms"
 

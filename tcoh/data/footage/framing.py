@@ -49,6 +49,11 @@ class Framing(NamedTuple):
         """The `region` of the frames that one picture gives."""
         return tuple(region.name for region in self.regions) or ("",)
 
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The regions that a user gave. One that `fit` found by itself has no name."""
+        return tuple(region.name for region in self.regions if region.name)
+
     def only(self, name: str) -> "Framing":
         """With that region alone. An empty name keeps them all."""
         return self._replace(regions=tuple(each for each in self.regions if name in ("", each.name)))

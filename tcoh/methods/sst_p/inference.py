@@ -26,7 +26,7 @@ class Graph(NamedTuple):
     Attributes:
         points: Less that mean.
         local: Their inner products, as far as two frames share a place.
-        nearest: Each frame's nearest others, nearest first.
+        nearest: Each frame's nearest others by angle, nearest first.
     """
 
     points: Rows
@@ -38,7 +38,8 @@ class Graph(NamedTuple):
 def make_graph(points: Rows, places: Places) -> Graph:
     centred = (points - places.around(points)) * (places.weights > 0)[:, None]
     products, own = matmul(centred, centred.T), jnp.eye(len(points), dtype=bool)
-    closeness = jnp.where(own | (places.weights == 0), -jnp.inf, 2 * products - squares(centred))
+    cosines = products / jnp.sqrt(squares(centred) + TINY)
+    closeness = jnp.where(own | (places.weights == 0), -jnp.inf, cosines)
     nearest = jax.lax.top_k(closeness, min(4 * _NEIGHBOURS, len(points)))[1]
     return Graph(centred, products * places.members[places.anchors], nearest)
 

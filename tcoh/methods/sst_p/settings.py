@@ -31,11 +31,11 @@ class PlaceSettings:
     relighting: float = 1.0
     place_size: float = 0.55
     teaching: float = 0.65
-    neighbours: float = 0.5
+    neighbours: float = 0.35
     stillness: float = 2.5
     balancing: float = 3.0
     switching: float = 0.05
-    dwell: float = 1500.0
+    dwell: float = 300.0
     caution: float = 0.5
     hint_weight: float = 0.1
     belief_weight: float = 0.3

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-
 from tcoh.methods.sst_p.archive import Archive, subset, thinning
 from tcoh.methods.sst_p.cuts import CUT, cut_chances, revised_for_file, runs_of, with_swings
 from tcoh.methods.sst_p.links import class_gap, link, misleading, step_and_reach
+
 from tcoh.methods.sst_p.places import group_files, varied_enough
 
 

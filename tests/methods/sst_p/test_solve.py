@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
 from tcoh.methods.sst_p.archive import archive_of, copies, joined
-from tcoh.methods.sst_p.classifier import classify, points_of
 from tcoh.methods.sst_p.solve import solve
 from tcoh.methods.sst_p.sorting import Verdict
+
+from tcoh.methods.sst_p.classifier import classify, points_of
 
 CLASSES, WIDTH = 3, 40
 VIEWS = {"dinov2": slice(0, WIDTH), "edges": slice(WIDTH, 2 * WIDTH), "scene colours": slice(-5, None)}

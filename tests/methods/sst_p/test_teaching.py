@@ -2,9 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tcoh.methods.sst_p.teacher import bias, fit_teacher, to_show
 
 from tcoh.methods.sst_p import questions
-from tcoh.methods.sst_p.teacher import bias, fit_teacher, to_show
 
 
 def units(rng, count, width=12):
