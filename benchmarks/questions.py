@@ -8,42 +8,17 @@ import numpy as np
 import pandas as pd
 from absl import app, flags
 from real_sets import BACKBONE, balanced_accuracy, each_turn, fitted_and_tuned
+from reviewer import SETTINGS, reviewed
 
-from tcoh.classifier.answering import Lesson, Pupil, start_of
 from tcoh.classifier.model import PlaceKnowledge, VideoModel
 from tcoh.data import places
 from tcoh.experiments.tuners.encoded import Encoded, clips_of
-from tcoh.methods.sst_m import MemorySettings
 from tcoh.report.summary import mean_text
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage/.", required=True)
 _TUNED = flags.DEFINE_list("tuned", ["parking", "letters"], "Sets on which 20 answers follow a tuning.")
 _RAW = flags.DEFINE_list("raw", ["cutlery", "gestures"], "Sets on which 15 answers are all that there is.")
 _SOLVE_EVERY = flags.DEFINE_integer("solve_every", 10, "Answers between two full solutions.", lower_bound=1)
-_SETTINGS = MemorySettings(capacity=4000)
-
-
-def reviewed(
-    pupil: Pupil,
-    knowledge: PlaceKnowledge | None,
-    truth: np.ndarray,
-    answers: int,
-    rng: np.random.Generator | None,
-) -> PlaceKnowledge | None:
-    """A clip is answered with the class of most of its frames. With an `rng`, the clips are random."""
-    start, labels, lessons = start_of(knowledge, pupil.encoder), np.full(len(truth), -1), []
-    classes, scores = list(start.classes), pupil.scores(knowledge) if knowledge else {}
-    for number in range(1, answers + 1):
-        frame = rng.choice(np.flatnonzero(labels < 0)) if rng else None
-        if not (rows := pupil.question(pupil.corrected(scores, classes, labels), labels >= 0, frame)):
-            break
-        name = str(np.bincount(truth[rows]).argmax())
-        classes += [name] * (name not in classes)
-        labels[rows] = classes.index(name)
-        lessons.append(Lesson(number, name, pupil.footage.keys[rows]))
-        if number % _SOLVE_EVERY.value == 0 and number < answers and not rng:
-            scores = pupil.scores(solved) if (solved := pupil.solved(start, _SETTINGS, lessons)) else scores
-    return pupil.solved(start, _SETTINGS, lessons)
 
 
 def measure(
@@ -56,15 +31,16 @@ def measure(
         if not knowledge:
             return 100 / (truth.max() + 1)
         return balanced_accuracy(
-            VideoModel(encoded.encoder, _SETTINGS, knowledge), encoded.keys[test], truth[test]
+            VideoModel(encoded.encoder, SETTINGS, knowledge), encoded.keys[test], truth[test]
         )
 
     before = None if raw else fitted_and_tuned(footage, encoded, turn)[1].knowledge
     if before:
         yield "tuned", score(before)
-    pupil = Pupil(encoded.encoder, [encoded.keys[each] for each in videos], encoded.bare[rows])
+    streams, answers = [list(encoded.unlabelled([each])) for each in videos], 15 if raw else 20
     for name, rng in (("random", np.random.default_rng(turn)), ("chosen", None)):
-        yield name, score(reviewed(pupil, before, truth[rows], 15 if raw else 20, rng))
+        after = reviewed(encoded.encoder, streams, before, truth[rows], answers, rng, _SOLVE_EVERY.value)
+        yield name, score(after)
     clips = [clip for each in [*labelled * (not raw), *videos] for clip in clips_of(each, truth[each])]
     yield "every label", score(encoded.fit(clips).knowledge)
 

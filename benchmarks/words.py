@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from absl import app, flags
 from real_sets import TURNS, balanced_accuracy
-from tcoh.methods.sst_p.teacher import EVERY
 
 from tcoh.classifier.making import WORDS_SIZE
-from tcoh.classifier.place_tuning import PlaceTuner, of_words
+from tcoh.classifier.place_tuner import PlaceTuner
+from tcoh.classifier.place_tuning import of_words
 from tcoh.classifier.stream import Keyed, read_shots
+from tcoh.classifier.teacher import EVERY
 from tcoh.classifier.words import teacher_of
 from tcoh.cli.footage import cache_compilations
 from tcoh.data import places

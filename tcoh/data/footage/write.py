@@ -3,7 +3,7 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,20 +14,25 @@ _CONSTANT_RATE_FACTOR = 16  # x264's quality scale: 0 is lossless and 23 its def
 _BT709 = 1  # FFmpeg's code for the matrix, for the primaries and for the transfer curve.
 
 
-def write_video(path: str | Path, frames: Iterable[Pixels], fps: float) -> None:
-    """Streams RGB frames of one shape, [height, width, 3], to an H.264 mp4, written atomically."""
+def write_video(
+    path: str | Path, frames: Iterable[Pixels], fps: float, seconds: Sequence[float] | None = None
+) -> None:
+    """Streams RGB frames of one shape, [height, width, 3], to an H.264 mp4, written atomically.
+
+    Uneven frames come with their `seconds`, which are rounded to steps of 1 / `fps`.
+    """
     if not 0 < fps < math.inf:
         raise InputError(f"{path}: fps must be a positive number, not {fps}.")
     try:
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=Path(path).parent) as folder:
             partial = Path(folder, "video.mp4")
-            _encode(partial, frames, Fraction(float(fps)).limit_denominator(1001))
+            _encode(partial, frames, Fraction(float(fps)).limit_denominator(1001), seconds)
             partial.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot write the video ({error.strerror}).") from error
 
 
-def _encode(path: Path, frames: Iterable[Pixels], rate: Fraction) -> None:
+def _encode(path: Path, frames: Iterable[Pixels], rate: Fraction, seconds: Sequence[float] | None) -> None:
     import av
     from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
@@ -46,7 +51,9 @@ def _encode(path: Path, frames: Iterable[Pixels], rate: Fraction) -> None:
         stream.colorspace = stream.color_primaries = stream.color_trc = _BT709
         stream.color_range = ColorRange.MPEG
         stream.thread_count = 1  # x264's output depends on the number of threads.
-        for pixels in itertools.chain([first], remaining):
+        if seconds is not None:
+            stream.codec_context.max_b_frames = 0  # An mp4 cannot reorder frames that are hours apart.
+        for number, pixels in enumerate(itertools.chain([first], remaining)):
             if pixels.shape != first.shape:
                 raise ValueError(f"A frame has shape {pixels.shape}, but the first has {first.shape}.")
             frame = reformatter.reformat(
@@ -57,5 +64,7 @@ def _encode(path: Path, frames: Iterable[Pixels], rate: Fraction) -> None:
                 interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND,
                 threads=1,
             )
+            if seconds is not None:
+                frame.pts, frame.time_base = round(seconds[number] * float(rate)), 1 / rate
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

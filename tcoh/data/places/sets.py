@@ -96,7 +96,7 @@ class PlaceFolder:
 
 def read_folder(folder: Path, ignored: str = "") -> PlaceFolder:
     """Lists the clips of a folder, or of `FOLDER.tar.xz`, except for those of the class `ignored`."""
-    root = _unpacked(folder)
+    root = unpacked(folder)
     try:
         sources = find_sources([str(root)])
     except InputError as error:
@@ -143,7 +143,7 @@ def _parts(source: Source, root: Path) -> tuple[str, ...]:
     return tuple(unicodedata.normalize("NFC", part) for part in Path(source.name).relative_to(root).parts)
 
 
-def _unpacked(folder: Path) -> Path:
+def unpacked(folder: Path) -> Path:
     """The folder itself, or a copy from its archive that lasts as long as the process."""
     archive = folder.parent / f"{folder.name}.tar.xz"
     if folder.is_dir():

@@ -1,5 +1,6 @@
-"""SST-P's parts, against values worked by hand and brute force."""
+"""SST-P's steps, against values worked by hand and brute force."""
 
+import dataclasses
 import itertools
 
 import jax.numpy as jnp
@@ -7,32 +8,38 @@ import numpy as np
 import pytest
 from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.kernel_ridge import KernelRidge
 
-from tcoh.methods.sst_p import algebra
-from tcoh.methods.sst_p.classifier import Classifier, classify, fit_classifier, reported
-from tcoh.methods.sst_p.inference import PlaceRegression, evened, place_offsets, sharpened
-from tcoh.methods.sst_p.metric import embed, fit_metric
+from tcoh.methods.sst_p import algebra, inference
+from tcoh.methods.sst_p.chain import along_time, stay_chances
+from tcoh.methods.sst_p.classifier import Classifier, Prior, fit_residuals, fit_votes, regress, reported
+from tcoh.methods.sst_p.metric import Damping, ViewMap, blended, embed, fit_metric
+from tcoh.methods.sst_p.model import in_order
+from tcoh.methods.sst_p.places import Places, find_places
+from tcoh.methods.sst_p.settings import DEFAULTS
 
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 
 
-def kernel_of(points):
-    return np.exp(-cdist(points, points, "sqeuclidean") / 8).astype(np.float32)
+def frames_of(views, labels, videos=None, **more):
+    count = len(labels)
+    videos = np.zeros(count, int) if videos is None else videos
+    return in_order(views, labels, videos, np.arange(count) / 5, max(labels) + 1, **more)[0]
 
 
-@pytest.mark.parametrize("count", [1, 40, 256, 257])
-def test_distances_and_ridge_solutions_are_scipys_and_numpys(count):
-    points, targets = normal(count, 5), normal(count, 2, seed=1)
-    kernel, penalties = kernel_of(points), np.linspace(0.1, 1, count)
-    np.testing.assert_allclose(algebra.pairwise(points), cdist(points, points, "sqeuclidean"), atol=1e-4)
-    np.testing.assert_allclose(
-        algebra.ridge_solve(kernel, penalties, targets),
-        np.linalg.solve(kernel + np.diag(penalties), targets),
-        atol=2e-3,
-    )
+def identity(width):
+    return {"a": ViewMap(np.zeros(width), Damping(np.zeros((1, width)), np.zeros(1)), 1.0, 1.0)}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_median_leaves_out_what_is_masked(seed):
+    values, mask = normal(21, seed=seed), np.random.default_rng(seed).permutation(21) < 2 * seed + 1
+    assert algebra.median(values, mask) == np.median(values[mask])
+    assert algebra.median(values, np.zeros(21, bool)) == 0
 
 
 @pytest.mark.parametrize("shape", [(30, 6), (6, 300)])
@@ -44,95 +51,120 @@ def test_principal_axes_are_the_singular_vectors(shape):
     np.testing.assert_allclose(np.abs(axes @ vectors[:4].T), np.eye(4), atol=1e-3)
 
 
-def test_smoothing_between_cuts_matches_enumeration():
-    beliefs = np.random.default_rng(0).dirichlet([0.5] * 3, 6)
-    cuts = np.array([1, 0.01, 0.5, 1, 0.001, 0.2])
-    likelihoods, expected = 0.98 * beliefs + 0.02 / 3, np.zeros((6, 3))
-    for path in itertools.product(range(3), repeat=6):
-        moves = (1 - cuts[1:]) * (np.diff(path) == 0) + cuts[1:] / 3
-        expected[range(6), path] += moves.prod() * likelihoods[range(6), path].prod()
-    np.testing.assert_allclose(algebra.along_time(beliefs, cuts), expected / expected[0].sum(), atol=1e-5)
+def test_copies_merge_into_one_frame_that_weighs_the_root_of_its_time():
+    values = np.array([[0.0], [10], [3], [3.1], [3], [3], [5], [7]])
+    labels, videos = np.array([0, 1] + [-1] * 6), np.array([0, 1] + [2] * 6)
+    frames, slots = in_order({"a": values}, labels, videos, np.arange(8.0), 2)
+    assert slots.tolist() == [0, 1, 2, 2, 2, 2, 3, 4]
+    assert frames.follows.tolist() == [False] * 3 + [True] * 2 + [False] * 3
+    np.testing.assert_allclose(frames.weights, [0, 0, 1.5, 0.75, 0.75, 0, 0, 0], atol=1e-5)
 
 
-def test_the_metric_whitens_by_the_steps_inside_runs():
-    keys, joined = normal(50, 7) * np.arange(1, 8, dtype=np.float32), np.arange(50) % 10 > 0
-    views, blend = {"a": slice(0, 4), "b": slice(4, 7)}, {"a": 3.0, "b": 1.0}
-    expected = []
-    for name, share in (("a", 0.75), ("b", 0.25)):
-        part = keys[:, views[name]]
-        steps = np.diff(part, axis=0)[joined[1:]]
-        scatter = steps.T @ steps
-        shrunk = scatter + 2 * np.diag(scatter).mean() * np.eye(len(scatter))
-        white = (part - part.mean(axis=0)) @ fractional_matrix_power(shrunk, -0.5)
-        expected.append(white * (share / white.var(axis=0).sum()) ** 0.5)
-    metric = fit_metric(keys, joined, views, blend)
-    for array in (np.asarray, jnp.asarray):
-        np.testing.assert_allclose(embed(metric, views, array(keys)), np.hstack(expected), atol=1e-4)
+def test_every_class_has_the_same_weight_however_many_labels_it_has():
+    frames = frames_of({"a": 9 * np.eye(4)}, np.array([0, 0, 0, 1]))
+    np.testing.assert_allclose(frames.vote_weights, [2 / 3, 2 / 3, 2 / 3, 2], rtol=1e-5)
 
 
-def test_a_place_is_scored_as_if_it_had_been_left_out():
-    kernel, targets = kernel_of(normal(30, 4)), normal(30, 3, seed=1)
-    places = [np.arange(5, 20, 2), np.arange(20, 30)]
-    regression = PlaceRegression(kernel, places)
-
-    def fitted_on(rows):
-        return KernelRidge(0.3, kernel="precomputed").fit(kernel[np.ix_(rows, rows)], targets[rows])
-
-    whole = fitted_on(np.arange(30))
-    np.testing.assert_allclose(regression.scores(targets, apart=False), whole.predict(kernel), atol=1e-4)
-    for rows in places:
-        others = np.setdiff1d(range(30), rows)
-        expected = fitted_on(others).predict(kernel[np.ix_(rows, others)])
-        np.testing.assert_allclose(regression.scores(targets, apart=True)[rows], expected, atol=1e-4)
-    norm = np.trace(whole.dual_coef_.T @ kernel @ whole.dual_coef_)
-    loss = ((whole.predict(kernel) - targets) ** 2).sum() / 0.3 + norm
-    assert regression.roughness(targets) == pytest.approx(loss, rel=1e-4)
-
-
-def test_a_familiar_place_that_lacks_a_class_still_gets_its_true_offset():
-    means, offsets = np.array([[1, 0], [-1, 0]], np.float32), np.array([[0, 2], [0, -2], [5, 5]], np.float32)
-    classes, places = np.repeat([0, 1, 0, 0, 1], 200), np.repeat([0, 0, 1, 2, 2], 200)
-    labels = np.where(places < 2, classes, -1)
+def test_the_chance_to_stay_by_hand():
+    steps, gaps, follows = np.ones(30), np.full(30, 0.2), np.arange(30) > 0
+    steps[[8, 20]], gaps[25] = (2.4, 9), 900
+    expected = np.full(30, np.exp(-0.05 / 1.2**4)) * follows
+    expected[[8, 20]] = np.exp(-0.05 * 2**4), 0.1
     np.testing.assert_allclose(
-        place_offsets(means[classes] + offsets[places], labels, places, 2), offsets, atol=0.01
+        stay_chances(steps, gaps, follows, DEFAULTS), expected * np.exp(-gaps / 300), rtol=1e-4
     )
 
 
-def test_sharpening_ignores_the_scale_of_the_scores():
-    scores = np.array([[0, 1], [2, 0], [0, 9]], np.float32)
-    assert sharpened(scores)[1, 0] == pytest.approx(1 / (1 + np.exp(-3)) + 0.01)
-    np.testing.assert_allclose(sharpened(50 * scores), sharpened(scores), rtol=1e-5)
+def test_the_chain_matches_enumeration():
+    likelihoods = np.random.default_rng(0).dirichlet([0.5] * 3, 6)
+    stay, expected = np.array([0, 0.99, 0.5, 0, 0.999, 0.8]), np.zeros((6, 3))
+    for path in itertools.product(range(3), repeat=6):
+        moves = stay[1:] * (np.diff(path) == 0) + (1 - stay[1:]) / 3
+        expected[range(6), path] += moves.prod() * likelihoods[range(6), path].prod()
+    np.testing.assert_allclose(along_time(likelihoods, stay), expected / expected[0].sum(), atol=1e-5)
 
 
-def test_evening_takes_the_square_root_of_the_odds_three_times():
-    np.testing.assert_allclose(evened(np.tile([256 / 257, 1 / 257], (4, 1))), np.tile([2 / 3, 1 / 3], (4, 1)))
+def test_the_metric_whitens_by_the_steps_within_videos_and_by_the_light():
+    keys, videos = np.vstack([normal(25, 100).cumsum(axis=0) for _ in "ab"]), np.arange(50) // 25
+    keys[25:] += 30
+    views, changes = {"a": keys[:, :40], "b": keys[:, 40:]}, {"a": normal(9, 40), "b": normal(9, 60)}
+    expected = []
+    for name, share in (("a", 0.75), ("b", 0.25)):
+        steps = np.delete(np.diff(views[name], axis=0), 24, axis=0)
+        scatter = sum(rows.T @ rows / (rows**2).sum() for rows in (steps, changes[name]))
+        shrunk = np.eye(len(scatter)) + 1.4 * scatter / np.diag(scatter).mean()
+        white = (views[name] - views[name].mean(axis=0)) @ fractional_matrix_power(shrunk, -0.5).real
+        expected.append(white * (share / white.var(axis=0).sum()) ** 0.5)
+    frames = frames_of(views, np.zeros(50, int), videos)
+    metric = blended(fit_metric(frames, changes, DEFAULTS, labels_only=False), {"a": 3.0, "b": 1.0})
+    np.testing.assert_allclose(embed(metric, views), np.hstack(expected), atol=1e-3)
+
+
+def test_the_first_term_is_a_gaussian_process_on_the_labels():
+    points, labels, others = normal(12, 3), np.arange(12) % 3, normal(7, 3, seed=1)
+    frames = frames_of({"a": points}, labels)
+    _, prior = fit_votes(identity(3), frames, jnp.arange(12), {"a": others})
+    peer = GaussianProcessRegressor(RBF(2**0.5), alpha=0.1, optimizer=None)
+    means, deviations = peer.fit(points, np.eye(3)[labels] - 1 / 3).predict(others, return_std=True)
+    np.testing.assert_allclose(prior.scores, means, atol=1e-4)
+    np.testing.assert_allclose(prior.variances, deviations[:, 0] ** 2, atol=1e-4)
+
+
+def test_the_second_term_is_a_weighted_ridge_regression_on_what_trusted_beliefs_add():
+    points, labels = normal(20, 3), np.array([0, 1] + [-1] * 18)
+    frames, beliefs = frames_of({"a": points}, labels), np.random.default_rng(0).dirichlet([1, 1], 20)
+    prior, trust = Prior(normal(20, 2, seed=1) / 9, np.ones(20)), np.linspace(0, 1, 20)
+    term = fit_residuals(identity(3), frames, points, prior, beliefs, trust, DEFAULTS)
+    targets, weights = trust[:, None] * (beliefs - 0.5 - prior.scores), np.where(labels < 0, 0.3, 1)
+    peer = KernelRidge(0.1, kernel="rbf", gamma=0.5).fit(points, targets, weights)
+    np.testing.assert_allclose(regress(term, points + 0.1)[0], peer.predict(points + 0.1), atol=1e-4)
+
+
+def test_a_video_that_moves_has_two_places_and_two_videos_of_one_scene_have_one():
+    where = np.repeat([2, 0, 1, 1], [2, 60, 60, 60])
+    labels, videos = np.array([0, 1] + [-1] * 180), np.repeat([0, 1, 2], [2, 120, 60])
+    points = normal(182, 20)
+    frames = frames_of({"a": points}, labels, videos, scenes=1.4 * np.eye(3)[where] + normal(182, 3) / 99)
+    expected = np.array([points[where == place].mean(axis=0) for place in where])
+    np.testing.assert_allclose(find_places(frames, points, DEFAULTS).around(points), expected, atol=1e-3)
+    as_one = find_places(frames, points, dataclasses.replace(DEFAULTS, place_size=0.0)).around(points)
+    np.testing.assert_allclose(as_one[2:], np.tile(points[2:].mean(axis=0), (180, 1)), atol=1e-5)
+
+
+def two_places(count):
+    where = np.arange(count) % 2
+    return where, Places(np.eye(2)[where].T, where, np.ones(count))
+
+
+def test_neighbours_are_the_nearest_by_angle_once_each_places_mean_is_gone():
+    (where, places), points = two_places(30), normal(30, 5)
+    centred = points - np.array([points[where == place].mean(axis=0) for place in where])
+    graph = inference.make_graph(points + 7 * where[:, None], places)
+    np.testing.assert_array_equal(graph.nearest, cdist(centred, centred, "cosine").argsort(axis=1)[:, 1:21])
+
+
+def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():
+    (where, places), beliefs = two_places(30), np.random.default_rng(0).dirichlet([1] * 3, 30)
+    graph = inference.make_graph(normal(30, 5), places)
+    shares = beliefs - np.array([beliefs[where == place].mean(axis=0) for place in where])
+    counts = np.where(where[:, None] == where, 0.06, 1) * (1 - np.eye(30))
+    np.testing.assert_allclose(
+        inference._taught(beliefs, np.ones(30), places, graph),
+        counts * (graph.points @ graph.points.T) @ shares,
+        atol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("common", [5, 9])
+def test_the_midpoint_between_two_classes_does_not_depend_on_their_shares(common):
+    beliefs, place = np.eye(2)[[0] * common + [1] * (10 - common)], Places(np.ones((1, 10)), [0] * 10, 1)
+    scores = beliefs @ np.array([[5, -1], [1, 3]])
+    found = inference._midpoints(scores, beliefs, place._replace(anchors=np.zeros(10, int)))
+    np.testing.assert_allclose(found, np.tile([3, 1], (10, 1)), atol=1e-4)
 
 
 def test_calibration_takes_a_power_that_grows_as_the_scores_shrink():
-    old = Classifier(*[None] * 6, calibrated=False)
     scores = np.array([[0.25, -0.25], [0.05, -0.05]])
-    np.testing.assert_allclose(reported(old, scores)[:, 0], [27 / 28, 1331 / 2060], rtol=1e-5)
+    np.testing.assert_allclose(reported(Classifier((), False), scores)[:, 0], [27 / 28, 1331 / 2060], rtol=1e-5)
     # The odds are 3 and 11 / 9, and the powers 0.8 · 0.3546^-0.6 = 1.490 and 0.8 · 0.0717^-0.6 = 3.888.
-    np.testing.assert_allclose(
-        reported(old._replace(calibrated=True), scores)[:, 0], [0.8372, 0.6857], atol=2e-4
-    )
-
-
-def test_the_classifier_is_a_weighted_ridge_regression_that_ignores_the_places_direction():
-    points, labels, weights = normal(40, 3), np.arange(40) % 2, np.linspace(0.1, 1, 40)
-    targets, offsets = np.eye(2)[labels], np.array([[0, 0, 100], [0, 0, -100]], np.float32)
-    classifier = fit_classifier({}, points, targets, weights, labels, offsets)
-    flat = points * [1, 1, 0]
-    peer = KernelRidge(0.1, kernel="rbf", gamma=1 / cdist(flat, flat, "sqeuclidean").mean())
-    cubes = np.maximum(peer.fit(flat, targets - 0.5, weights).predict(flat) + 0.5, 1e-3) ** 3
-    np.testing.assert_allclose(
-        classify(classifier, flat), cubes / cubes.sum(axis=1, keepdims=True), atol=1e-3
-    )
-
-
-@pytest.mark.parametrize("count", [1, 5, 300, 513])
-def test_an_inverse_in_place_is_numpys_on_both_sides_of_the_diagonal(count):
-    kernel = kernel_of(normal(count, 4)).astype(np.float32)
-    expected = np.linalg.inv(kernel.astype(float) + 0.3 * np.eye(count))
-    assert algebra.inverse(kernel, 0.3, overwrite=True) is kernel
-    np.testing.assert_allclose(kernel, expected, atol=1e-3)
+    np.testing.assert_allclose(reported(Classifier((), True), scores)[:, 0], [0.8372, 0.6857], atol=2e-4)

@@ -2,9 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tcoh.methods.sst_p.teacher import bias, fit_teacher, to_show
 
-from tcoh.methods.sst_p import questions
+from tcoh.classifier import questions
+from tcoh.classifier.teacher import fit_teacher, to_show
 
 
 def units(rng, count, width=12):
@@ -14,7 +14,7 @@ def units(rng, count, width=12):
 
 def pool_of(rng, count=30):
     points = rng.normal(size=(count, 2))
-    return questions.Pool(np.exp(-((points[:, None] - points) ** 2).sum(axis=2)), np.arange(count) // 10)
+    return questions.Pool(np.exp(-((points[:, None] - points) ** 2).sum(axis=2)), np.sign(np.arange(count) % 10))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,21 +51,14 @@ def test_a_clip_stops_at_a_cut_a_settled_frame_and_another_guess():
 
 
 def test_an_answer_moves_like_frames_and_leaves_unlike_ones():
-    pool = questions.Pool(np.array([[1, 0.55, 0], [0.55, 1, 0], [0, 0, 1]]), np.zeros(3, int))
+    pool = questions.Pool(np.array([[1, 0.55, 0], [0.55, 1, 0], [0, 0, 1]]), np.ones(3))
     found = questions.corrected(pool, np.tile([0.05, -0.05], (3, 1)), np.array([1, -1, -1]))
     np.testing.assert_allclose(found[:, 0], [0.05 - 0.5, 0.05 - 0.275, 0.05], atol=1e-6)
 
 
-def test_the_teacher_sees_the_middles_of_short_runs_and_ever_less_of_long_ones():
-    cuts = np.isin(range(1014), [0, 1, 4, 14]).astype(float)
-    shown = np.flatnonzero(to_show(cuts))
-    assert shown[:4].tolist() == [0, 2, 6, 11]
-    assert len(shown) == 4 + 40
-
-
-def test_a_common_class_does_not_pass_for_a_bias():
-    logits = 6 * np.eye(3)[[0] * 20 + [1, 2]] + [1, 2, 3]
-    np.testing.assert_allclose(bias(logits), [3, 4, 5])
+def test_the_teacher_sees_every_fifth_frame_and_all_of_a_short_video():
+    assert np.flatnonzero(to_show(200)).tolist() == list(range(2, 200, 5))
+    assert to_show(13).all()
 
 
 def test_the_teacher_keeps_its_words_with_no_examples_and_finds_the_optimum_with_some():

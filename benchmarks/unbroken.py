@@ -1,0 +1,168 @@
+"""Balanced accuracy on unbroken footage, through `fit`, `tune` and `evaluate`. See docs/sst_p.md."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from absl import app, flags
+from real_sets import BACKBONE, TURNS
+from reviewer import reviewed
+from unbroken_sets import TASKS, Turn, clips_of, read_set, turns_of, video_of
+
+import tcoh
+from tcoh.classifier.inputs import sources_of
+from tcoh.classifier.model import PlaceKnowledge
+from tcoh.classifier.readings import classify_keys
+from tcoh.classifier.solving import solve
+from tcoh.classifier.stream import encode_shots, read_shots
+from tcoh.classifier.tuning import make_tuner
+from tcoh.classifier.watch import FIRST_BATCH
+from tcoh.cli.footage import cache_compilations
+from tcoh.report.summary import mean_text
+from tcoh.review.reel import read_reel
+
+Scores = Iterator[tuple[str, float]]
+_START, _END = "after `fit`", "after `tune`"
+_ANSWERS, _HOLD = 10, 5
+_ABLATED = (
+    "whitening",
+    "relighting",
+    "place_size",
+    "teaching",
+    "neighbours",
+    "stillness",
+    "balancing",
+    "switching",
+    "dwell",
+    "caution",
+)
+
+
+class Trial:
+    """One turn, fitted and tuned with no flags."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self.videos = turn, list(map(video_of, turn.videos))
+        self.fitted = tcoh.fit(clips_of(turn.labelled), backbone=BACKBONE.value)
+        self.tuned = self.fresh().tune(self.videos)
+
+    def fresh(self) -> tcoh.Model:
+        return tcoh.Model(self.fitted.state)
+
+    def evaluated(self, model: tcoh.Model) -> float:
+        stills = {name: list(frames.path) for name, frames in self.turn.test.groupby("state")}
+        return 100 * model.evaluate(stills)["balanced_accuracy"]
+
+    def scored(self, knowledge: PlaceKnowledge) -> float:
+        """As `evaluated`, but quicker: the test frames are encoded once, and close calls are left as they are."""
+        model, truth = dataclasses.replace(self.tuned.state, knowledge=knowledge), self.turn.test.state
+        guesses = np.array(knowledge.classes)[classify_keys(model, self._test_keys).argmax(axis=1)]
+        return 100 * (truth == guesses).groupby(truth).mean().mean()
+
+    @functools.cached_property
+    def _test_keys(self) -> np.ndarray:
+        model = self.tuned.state
+        shots = read_shots(sources_of(list(self.turn.test.path), print), model.size, None, None, model.framing)
+        return np.concatenate([chunk.keys for chunk in encode_shots(shots, model.encoder)])
+
+
+def results(trial: Trial) -> Scores:
+    yield _START, trial.evaluated(trial.fitted)
+    yield _END, trial.evaluated(trial.tuned)
+
+
+def answers(trial: Trial) -> Scores:
+    """The review's own questions, on the frames that it would show."""
+    model, truth = trial.tuned.state, []
+    sources = sources_of(trial.videos, print)
+    reel = read_reel(sources, model.encoder, model.size, model.framing, lambda *_: None, len)
+    for stream, video in zip(reel.streams, trial.turn.videos, strict=True):
+        times = np.array(reel.times)[stream.rows] + video.time.iloc[0]
+        truth += list(video.state.iloc[abs(times[:, None] - video.time.to_numpy()).argmin(axis=1)])
+    streams = [reel.frames[each.rows.start : each.rows.stop] for each in reel.streams]
+    knowledge = reviewed(model.encoder, streams, model.knowledge, np.array(truth), _ANSWERS)
+    yield f"after {_ANSWERS} answers", trial.evaluated(tcoh.Model(dataclasses.replace(model, knowledge=knowledge)))
+
+
+def habits(trial: Trial) -> Scores:
+    """The same footage, brought in other ways."""
+    videos, daily = trial.turn.videos, trial.fresh()
+    for video in reversed(trial.videos):
+        daily.tune(video)
+    halves = [half for each in videos for half in (each[: len(each) // 2], each[len(each) // 2 :])]
+    run = videos[0][videos[0].run == videos[0].run.max()]
+    model = trial.fitted.state
+    tuner = make_tuner(model, None, FIRST_BATCH)
+    shots = read_shots(sources_of(trial.videos, print), model.size, None, None, model.framing, paced=True)
+    tuner.feed(frame for chunk in encode_shots(shots, model.encoder) for frame in chunk.novel())
+    tuner.flush()
+    for name, state in {
+        "one call": trial.tuned.state,
+        "a call for each video, last first": daily.state,
+        "each video cut in two": trial.fresh().tune([video_of(each) for each in halves if len(each)]).state,
+        "each picture held for five frames": trial.fresh().tune([video_of(_held(each)) for each in videos]).state,
+        "`--fps=0`": trial.fresh().tune(trial.videos, fps=0).state,
+        "`--fps=10`": trial.fresh().tune(trial.videos, fps=10).state,
+        "as `watch` learns": tuner.result(),
+        "one call, then one right label": tcoh.Model(trial.tuned.state).tune(labelled=clips_of([run[:10]])).state,
+    }.items():
+        yield name, trial.scored(state.knowledge)
+
+
+def ablation(trial: Trial) -> Scores:
+    """Solves the tuned model's frames again, with one setting at zero."""
+    model, own = trial.tuned.state, trial.tuned.state.knowledge
+    for name, changes in {"whole": {}, **{f"`{name}` = 0": {name: 0.0} for name in _ABLATED}}.items():
+        settings = tcoh.PlaceSettings(**changes)
+        solved = solve(own.classes, own.archive, own.relit, model.encoder.views, model.settings.capacity, settings)
+        yield name, trial.scored(solved.knowledge)
+
+
+def _held(video: pd.DataFrame) -> pd.DataFrame:
+    """Slowed to a fifth, by repeating each picture."""
+    steps = np.diff(video.time, append=2 * video.time.iloc[-1] - video.time.iloc[-2])
+    return video.iloc[np.arange(len(video)).repeat(_HOLD)].assign(time=steps.repeat(_HOLD).cumsum())
+
+
+_PARTS: dict[str, Callable[[Trial], Scores]] = {each.__name__: each for each in (answers, habits, ablation)}
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds natural/.", required=True)
+_TASKS = flags.DEFINE_list("tasks", list(TASKS), "Each is SET/home or SET/away.")
+_CHOSEN = flags.DEFINE_multi_enum("part", ["answers"], ["none", *_PARTS], "What else to measure.")
+_OUT = flags.DEFINE_string("out", None, "A CSV for every turn's scores.")
+
+
+def measure(task: str) -> Iterator[tuple[str, int, str, str, float]]:
+    name, kind = task.split("/")
+    turns = list(turns_of(read_set(Path(_DATA_DIR.value, "natural", name)), kind))
+    for number, trial in enumerate(map(Trial, turns[: TURNS.value])):
+        for part in (results, *(_PARTS[each] for each in _CHOSEN.value if each in _PARTS)):
+            scores = dict(part(trial))
+            print(task, number, {row: round(float(score), 1) for row, score in scores.items()}, file=sys.stderr)
+            yield from ((task.replace("/", ", "), number, part.__name__, *each) for each in scores.items())
+
+
+def means(found: pd.DataFrame) -> pd.DataFrame:
+    return found.groupby(["row", "task"], sort=False).score.agg(mean_text).unstack(sort=False)
+
+
+def main(_: Sequence[str]) -> None:
+    cache_compilations()
+    rows = [row for task in _TASKS.value for row in measure(task)]
+    found = pd.DataFrame(rows, columns=["task", "turn", "part", "row", "score"])
+    if _OUT.value:
+        found.to_csv(_OUT.value, index=False, float_format="%.2f")
+    by_turn = found.pivot_table("score", ["task", "turn"], "row", sort=False)
+    gains = (by_turn[_END] - by_turn[_START]).groupby("task", sort=False)
+    first = means(found[found.part.isin(["results", "answers"])])
+    first.loc["turns"], first.loc["the worst turn's change"] = gains.size(), gains.min().map("{:+.1f}".format)
+    others = (means(found[found.part == part]) for part in ("habits", "ablation") if part in _CHOSEN.value)
+    for table in (first, *others):
+        print(table.rename_axis(None).to_markdown(disable_numparse=True), end="\n\n")
+
+
+if __name__ == "__main__":
+    app.run(main)

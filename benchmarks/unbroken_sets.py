@@ -1,0 +1,89 @@
+"""The turns of the unbroken footage, as the files that a user would have. docs/data.md has the protocol."""
+
+import functools
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from tcoh.data.footage import write_video
+from tcoh.data.places.sets import unpacked
+
+TASKS = ("kerb/home", "presence/home", "presence/away", "trains/away", "cycling/away", "tools/away")
+_SIDE, _TICKS = 224, 120
+_SHORTEST_RUN, _MOST_LABELS = 4, 20
+_RUNS = {"home": 1, "away": 3}  # That are labelled, for each class.
+_SCRATCH = tempfile.TemporaryDirectory(prefix="tcoh-unbroken-")
+
+
+class Turn(NamedTuple):
+    """Tables of frames, each with its `path`, `time` and `state`."""
+
+    labelled: list[pd.DataFrame]
+    videos: list[pd.DataFrame]
+    test: pd.DataFrame
+
+
+def read_set(folder: Path) -> pd.DataFrame:
+    """Adds each frame's place, its clip's number there, and its run of one class, which is -1 if short."""
+    root = unpacked(folder)
+    frames = pd.read_csv(root / "states.csv", dtype={"state": str}).sort_values("path", ignore_index=True)
+    frames["place"], names = (frames.path.str.split("/").str[depth] for depth in (0, 1))
+    frames["take"] = names.groupby(frames.place).transform(lambda each: pd.factorize(each)[0]).astype(int)
+    kinds = frames[["place", "take", "state"]]
+    runs = (kinds != kinds.shift()).any(axis=1).cumsum()
+    frames["run"] = runs.where(runs.groupby(runs).transform("size") >= _SHORTEST_RUN, -1)
+    return frames.assign(path=[str(root / each) for each in frames.path], streamed=frames["take"] % 2 == 0)
+
+
+def turns_of(frames: pd.DataFrame, task: str) -> Iterator[Turn]:
+    runs, places = frames[frames.run >= 0].drop_duplicates("run"), list(frames.place.unique())
+    homes = [
+        place
+        for place, its in runs.groupby("place", sort=False)
+        if its[its.streamed].state.nunique() > 1 and (task == "away" or its.state.value_counts().min() > 1)
+    ]
+    for home in homes:
+        takes = frames[(frames.place == home) & frames.streamed]["take"].unique()
+        for first in takes if task == "home" and len(homes) == 1 else [0]:
+            offered = runs[runs.streamed & ((runs.place == home) | (task == "away"))]
+            distances = (offered.place.map(places.index) - places.index(home)) % len(places)
+            offered = offered.iloc[np.lexsort((offered["take"] < first, distances))]
+            nearest = offered[offered.place == offered.groupby("state").place.transform("first")]
+            yield _turn(frames, nearest.groupby("state").head(_RUNS[task]), task)
+
+
+def _turn(frames: pd.DataFrame, chosen: pd.DataFrame, task: str) -> Turn:
+    learned = frames[frames.place.isin(chosen.place) == (task == "home")]
+    is_lone = learned.groupby("place")["take"].transform("max") == 0
+    is_tested = (~learned.streamed | is_lone) & ~learned.run.isin(chosen.run) & learned.state.isin(chosen.state)
+    clips = [frames[frames.run == run] for run in chosen.run]
+    return Turn(
+        [clip[:: math.ceil(len(clip) / _MOST_LABELS)] for clip in clips],
+        [video for _, video in learned[learned.streamed].groupby(["place", "take"])],
+        learned[is_tested],
+    )
+
+
+def video_of(frames: pd.DataFrame) -> Path:
+    """An mp4 with the frames' true times."""
+    return _video(tuple(frames.path), tuple(frames.time - frames.time.iloc[0]))
+
+
+def clips_of(clips: list[pd.DataFrame]) -> dict[str, list[Path]]:
+    """Each class's videos."""
+    names = sorted({clip.state.iloc[0] for clip in clips})
+    return {name: [video_of(clip) for clip in clips if clip.state.iloc[0] == name] for name in names}
+
+
+@functools.cache
+def _video(paths: tuple[str, ...], seconds: tuple[float, ...]) -> Path:
+    file = Path(_SCRATCH.name, f"{_video.cache_info().currsize}.mp4")
+    pictures = (np.asarray(Image.open(each).convert("RGB").resize((_SIDE, _SIDE))) for each in paths)
+    write_video(file, pictures, _TICKS, seconds)
+    return file
