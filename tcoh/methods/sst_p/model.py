@@ -108,7 +108,7 @@ def sst_p(
     stay = steps.stay_chances(steps_of(points), frames.gaps, frames.follows, settings)
     graph = inference.make_graph(points, found)
     beliefs = steps.infer(frames, points, found, graph, prior, stay, settings)
-    trusted = steps.trust(frames, found, graph, prior, beliefs, settings)
+    trusted = steps.trust(frames, points, found, graph, beliefs, settings)
     del graph
     second = steps.fit_residuals(space, frames, points, prior, beliefs, trusted, settings)
     return _solution(frames, slots, (first, second), prior, beliefs, trusted, stay, confusion)
