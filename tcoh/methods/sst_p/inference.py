@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from tcoh.arrays import matmul
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, mean, squares, steps_of
@@ -14,8 +14,9 @@ from tcoh.methods.sst_p.frames import Frames, class_means
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
-_NEIGHBOURS = 5
-_SHARPNESS = 1.4  # The standard deviation of the evidence, in nats.
+_NEIGHBOURS, _WITNESSES = 5, 8
+_APART = 6  # Frames. Nearer ones agree whatever their class is.
+_SHARPNESS = 1.7  # The standard deviation of the evidence, in nats.
 _OWN_PLACE = 0.06  # How much a frame learns from its own place's beliefs, where another's count 1.
 _OFFSET_KEPT = 0.15  # The share of a place's offset that is taken as a sign of its class shares.
 
@@ -27,21 +28,32 @@ class Graph(NamedTuple):
         points: Less that mean.
         local: Their inner products, as far as two frames share a place.
         nearest: Each frame's nearest others by angle, nearest first.
+        apart: Which of those are a witness: among the nearest few that are not close in time.
+        returning: Its nearest among the frames that a likely change of class separates from it, or -1.
     """
 
     points: Rows
     local: Pairs
     nearest: Int[Array, "frame neighbour"]
+    apart: Bool[Array, "frame neighbour"]
+    returning: Int[Array, "frame witness"]
 
 
 @jax.jit
-def make_graph(points: Rows, places: Places) -> Graph:
+def make_graph(frames: Frames, points: Rows, places: Places, stay: Weights) -> Graph:
     centred = (points - places.around(points)) * (places.weights > 0)[:, None]
     products, own = matmul(centred, centred.T), jnp.eye(len(points), dtype=bool)
     cosines = products / jnp.sqrt(squares(centred) + TINY)
     closeness = jnp.where(own | (places.weights == 0), -jnp.inf, cosines)
     nearest = jax.lax.top_k(closeness, min(4 * _NEIGHBOURS, len(points)))[1]
-    return Graph(centred, products * places.members[places.anchors], nearest)
+    rows, videos, changes = jnp.arange(len(points)), jnp.cumsum(~frames.follows), jnp.cumsum(1 - stay)
+    distant = ((abs(rows[:, None] - rows) > _APART) | (videos[:, None] != videos)) & (frames.weights > 0)
+    apart = jnp.take_along_axis(distant, nearest, axis=1)
+    apart &= jnp.cumsum(apart, axis=1) <= _WITNESSES
+    later = jnp.where(distant & (abs(changes[:, None] - changes) > 0.85), cosines, -jnp.inf)
+    found, returning = jax.lax.top_k(later, min(_WITNESSES, len(points)))
+    local = products * places.members[places.anchors]
+    return Graph(centred, local, nearest, apart, jnp.where(jnp.isfinite(found), returning, -1))
 
 
 @jax.jit

@@ -106,9 +106,9 @@ def sst_p(
     frames = frames._replace(views={})  # They take as much memory as the points.
     found = steps.find_places(frames, points, settings)
     stay = steps.stay_chances(steps_of(points), frames.gaps, frames.follows, settings)
-    graph = inference.make_graph(points, found)
+    graph = inference.make_graph(frames, points, found, stay)
     beliefs = steps.infer(frames, points, found, graph, prior, stay, settings)
-    trusted = steps.trust(frames, points, found, graph, beliefs, settings)
+    trusted = steps.trust(frames, points, found, graph, prior, beliefs, settings)
     del graph
     second = steps.fit_residuals(space, frames, points, prior, beliefs, trusted, settings)
     return _solution(frames, slots, (first, second), prior, beliefs, trusted, stay, confusion)

@@ -21,7 +21,7 @@ class PlaceSettings:
         balancing: How strongly a place's class shares are drawn toward equal ones.
         switching: The rate at which the class is drawn afresh, for each usual step of the picture.
         dwell: The seconds after which the class is drawn afresh, however little the picture changes.
-        caution: The coherence that beliefs need before the classifier learns from them.
+        caution: The bar of the checks that beliefs must pass before the classifier learns from them.
         hint_weight: The weight of a hint, where a label has 1.
         belief_weight: The weight of a belief in the classifier, where a label has 1.
     """

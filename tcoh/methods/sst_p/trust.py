@@ -5,44 +5,50 @@ Inference splits any footage into classes, even footage that shows only one. A t
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from tcoh.arrays import matmul, squared_distances
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
+from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
 from tcoh.methods.sst_p.inference import Graph
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
-_APART, _WITNESSES = 3, 8  # A frame is checked against its nearest ones that are more frames away in time.
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
-_MARGIN = 0.2  # Trust rises from 0 to 1 within this share of a check's bar, on either side.
+_MARGIN = 0.15  # Trust rises from 0 to 1 within this share of the bar, on either side.
 
 
 @jax.jit
 def trust_of(
-    frames: Frames, points: Rows, places: Places, graph: Graph, beliefs: Beliefs, settings: PlaceSettings
+    frames: Frames,
+    points: Rows,
+    places: Places,
+    graph: Graph,
+    prior: Prior,
+    beliefs: Beliefs,
+    settings: PlaceSettings,
 ) -> Weights:
-    """From 0 to 1, by the weaker of the checks. Labelled frames and padding have 0."""
-    shares = beliefs - places.around(beliefs)
+    """From 0 to 1, by the weaker of the checks. Labelled frames and padding have 0.
+
+    An unfamiliar place may show little of the labels' contrast, provided that its classes come back.
+    """
+    shares, bar = beliefs - places.around(beliefs), settings.caution
     means = class_means(graph.points, frames.votes)
-    needed = familiarity(frames, points, places) * (_CONTRAST + _LEANING * lean(frames, points, places, means))
-    passed = jnp.minimum(
-        coherence(frames, places, graph, shares),
-        contrast(frames, places, graph, beliefs, means) * jnp.sqrt(len(means) - 1) / (needed + 0.01),
-    )
-    bar = settings.caution
-    return jnp.where(bar > 0, ramp(passed, (1 - _MARGIN) * bar, (1 + _MARGIN) * bar), 1) * (frames.weights > 0)
+    coherent = coherence(frames, places, shares, jnp.where(graph.apart, graph.nearest, -1))
+    recurring = ramp(coherence(frames, places, shares, graph.returning), 0.6 * bar, bar)
+    excused = recurring * (1 - familiarity(frames, points, places, prior))
+    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(frames, points, places, means))
+    shown = contrast(frames, places, graph, beliefs, means) * jnp.sqrt(len(means) - 1) / (needed + 0.01)
+    passed = ramp(jnp.minimum(coherent, shown), (1 - _MARGIN) * bar, (1 + _MARGIN) * bar)
+    return jnp.where(bar > 0, passed, 1) * (frames.weights > 0)
 
 
-def coherence(frames: Frames, places: Places, graph: Graph, shares: Beliefs) -> Weights:
-    """1 if like frames from other moments have the same beliefs, and 0 if they agree only by chance."""
-    nearest, videos = graph.nearest, jnp.cumsum(~frames.follows)
-    apart = (abs(nearest - jnp.arange(len(nearest))[:, None]) > _APART) | (videos[nearest] != videos[:, None])
-    apart &= frames.weights[nearest] > 0
-    apart &= jnp.cumsum(apart, axis=1) <= _WITNESSES
-    theirs = (shares[nearest] * apart[..., None]).sum(axis=1) / (apart.sum(axis=1, keepdims=True) + TINY)
-    agreement, spread = (shares * theirs).sum(axis=1), squares(shares) * apart.any(axis=1)
+def coherence(frames: Frames, places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
+    """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance. None is -1."""
+    real = witnesses >= 0
+    theirs = (shares[witnesses] * real[..., None]).sum(axis=1) / (real.sum(axis=1, keepdims=True) + TINY)
+    agreement, spread = (shares * theirs).sum(axis=1), squares(shares) * real.any(axis=1)
     return _pooled(frames, places.around(agreement)) / (_pooled(frames, places.around(spread)) + 1e-4)
 
 
@@ -60,11 +66,12 @@ def lean(frames: Frames, points: Rows, places: Places, means: Array) -> Weights:
     return jnp.sqrt(squares(offsets) / (squares(matmul(means, means.T)).mean() + TINY))
 
 
-def familiarity(frames: Frames, points: Rows, places: Places) -> Weights:
-    """From 0 to 1: how like the labelled scenes a place is. An unlike one shows less of their contrast."""
+def familiarity(frames: Frames, points: Rows, places: Places, prior: Prior) -> Weights:
+    """From 0 to 1: how like the labelled frames a place is, by its scenes or by its features."""
     scenes = points if frames.scenes is None else frames.scenes
     distances = jnp.where(frames.votes.any(axis=1), squared_distances(scenes, scenes), jnp.inf).min(axis=1)
-    return jnp.exp(-(places.around(jnp.minimum(distances, 4)) ** 4))
+    by_scenes = jnp.exp(-(places.around(jnp.minimum(distances, 4)) ** 4))
+    return jnp.maximum(by_scenes, 1 - places.around(prior.variances))
 
 
 def _pooled(frames: Frames, values: Weights) -> Weights:

@@ -136,16 +136,21 @@ def two_places(count):
     return where, Places(np.eye(2)[where].T, where, np.ones(count))
 
 
+def graph_of(points, places):
+    frames = frames_of({"a": points}, np.zeros(len(points), int))._replace(weights=np.ones(len(points)))
+    return inference.make_graph(frames, points, places, np.sign(np.arange(len(points)) % 10))
+
+
 def test_neighbours_are_the_nearest_by_angle_once_each_places_mean_is_gone():
     (where, places), points = two_places(30), normal(30, 5)
     centred = points - np.array([points[where == place].mean(axis=0) for place in where])
-    graph = inference.make_graph(points + 7 * where[:, None], places)
+    graph = graph_of(points + 7 * where[:, None], places)
     np.testing.assert_array_equal(graph.nearest, cdist(centred, centred, "cosine").argsort(axis=1)[:, 1:21])
 
 
 def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():
     (where, places), beliefs = two_places(30), np.random.default_rng(0).dirichlet([1] * 3, 30)
-    graph = inference.make_graph(normal(30, 5), places)
+    graph = graph_of(normal(30, 5), places)
     shares = beliefs - np.array([beliefs[where == place].mean(axis=0) for place in where])
     counts = np.where(where[:, None] == where, 0.06, 1) * (1 - np.eye(30))
     np.testing.assert_allclose(
