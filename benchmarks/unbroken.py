@@ -22,24 +22,14 @@ from tcoh.classifier.stream import encode_shots, read_shots
 from tcoh.classifier.tuning import make_tuner
 from tcoh.classifier.watch import FIRST_BATCH
 from tcoh.cli.footage import cache_compilations
+from tcoh.experiments.config.reading import load_experiment
 from tcoh.report.summary import mean_text
 from tcoh.review.reel import read_reel
 
 Scores = Iterator[tuple[str, float]]
 _START, _END = "after `fit`", "after `tune`"
 _ANSWERS, _HOLD = 10, 5
-_ABLATED = (
-    "whitening",
-    "relighting",
-    "place_size",
-    "teaching",
-    "neighbours",
-    "stillness",
-    "balancing",
-    "switching",
-    "dwell",
-    "caution",
-)
+_SETTINGS = dataclasses.fields(tcoh.PlaceSettings)
 
 
 class Trial:
@@ -66,7 +56,9 @@ class Trial:
     @functools.cached_property
     def _test_keys(self) -> np.ndarray:
         model = self.tuned.state
-        shots = read_shots(sources_of(list(self.turn.test.path), print), model.size, None, None, model.framing)
+        shots = read_shots(
+            sources_of(list(self.turn.test.path), print), model.size, None, None, model.framing
+        )
         return np.concatenate([chunk.keys for chunk in encode_shots(shots, model.encoder)])
 
 
@@ -85,7 +77,10 @@ def answers(trial: Trial) -> Scores:
         truth += list(video.state.iloc[abs(times[:, None] - video.time.to_numpy()).argmin(axis=1)])
     streams = [reel.frames[each.rows.start : each.rows.stop] for each in reel.streams]
     knowledge = reviewed(model.encoder, streams, model.knowledge, np.array(truth), _ANSWERS)
-    yield f"after {_ANSWERS} answers", trial.evaluated(tcoh.Model(dataclasses.replace(model, knowledge=knowledge)))
+    yield (
+        f"after {_ANSWERS} answers",
+        trial.evaluated(tcoh.Model(dataclasses.replace(model, knowledge=knowledge))),
+    )
 
 
 def habits(trial: Trial) -> Scores:
@@ -104,21 +99,27 @@ def habits(trial: Trial) -> Scores:
         "one call": trial.tuned.state,
         "a call for each video, last first": daily.state,
         "each video cut in two": trial.fresh().tune([video_of(each) for each in halves if len(each)]).state,
-        "each picture held for five frames": trial.fresh().tune([video_of(_held(each)) for each in videos]).state,
+        "each picture held for five frames": trial.fresh()
+        .tune([video_of(_held(each)) for each in videos])
+        .state,
         "`--fps=0`": trial.fresh().tune(trial.videos, fps=0).state,
         "`--fps=10`": trial.fresh().tune(trial.videos, fps=10).state,
         "as `watch` learns": tuner.result(),
-        "one call, then one right label": tcoh.Model(trial.tuned.state).tune(labelled=clips_of([run[:10]])).state,
+        "one call, then one right label": tcoh.Model(trial.tuned.state)
+        .tune(labelled=clips_of([run[:10]]))
+        .state,
     }.items():
         yield name, trial.scored(state.knowledge)
 
 
 def ablation(trial: Trial) -> Scores:
-    """Solves the tuned model's frames again, with one setting at zero."""
+    """Solves the tuned model's frames again, for each case of the config sst_p_ablation."""
     model, own = trial.tuned.state, trial.tuned.state.knowledge
-    for name, changes in {"whole": {}, **{f"`{name}` = 0": {name: 0.0} for name in _ABLATED}}.items():
-        settings = tcoh.PlaceSettings(**changes)
-        solved = solve(own.classes, own.archive, own.relit, model.encoder.views, model.settings.capacity, settings)
+    for name, config in load_experiment("sst_p_ablation", {}).resolved().items():
+        settings = tcoh.PlaceSettings(**{each.name: config.sst_p[each.name] for each in _SETTINGS})
+        solved = solve(
+            own.classes, own.archive, own.relit, model.encoder.views, model.settings.capacity, settings
+        )
         yield name, trial.scored(solved.knowledge)
 
 
@@ -141,7 +142,9 @@ def measure(task: str) -> Iterator[tuple[str, int, str, str, float]]:
     for number, trial in enumerate(map(Trial, turns[: TURNS.value])):
         for part in (results, *(_PARTS[each] for each in _CHOSEN.value if each in _PARTS)):
             scores = dict(part(trial))
-            print(task, number, {row: round(float(score), 1) for row, score in scores.items()}, file=sys.stderr)
+            print(
+                task, number, {row: round(float(score), 1) for row, score in scores.items()}, file=sys.stderr
+            )
             yield from ((task.replace("/", ", "), number, part.__name__, *each) for each in scores.items())
 
 

@@ -61,7 +61,9 @@ def turns_of(frames: pd.DataFrame, task: str) -> Iterator[Turn]:
 def _turn(frames: pd.DataFrame, chosen: pd.DataFrame, task: str) -> Turn:
     learned = frames[frames.place.isin(chosen.place) == (task == "home")]
     is_lone = learned.groupby("place")["take"].transform("max") == 0
-    is_tested = (~learned.streamed | is_lone) & ~learned.run.isin(chosen.run) & learned.state.isin(chosen.state)
+    is_tested = (
+        (~learned.streamed | is_lone) & ~learned.run.isin(chosen.run) & learned.state.isin(chosen.state)
+    )
     clips = [frames[frames.run == run] for run in chosen.run]
     return Turn(
         [clip[:: math.ceil(len(clip) / _MOST_LABELS)] for clip in clips],

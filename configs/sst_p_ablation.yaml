@@ -1,22 +1,22 @@
-# What each part of SST-P earns, on one set of footage.
+# What each setting of SST-P earns, on one set of spliced footage. A setting of zero turns its part off.
 # tcoh run --config=sst_p_ablation --workdir=runs/sst_p_ablation --config.data.folder=DIR
-# Two to five minutes a set on one core. Evening matters most.
+# One to four minutes a set on one core.
 experiment: places
 data: {whole: false}  # As in real_footage.
 strategies: [sst_p]
 places: {frames: 2000}
+runs: 2
 cases:
   whole: {}
-  no_whitening: {sst_p.whitening: false}
-  no_blending: {sst_p.blending: false}
-  no_links: {sst_p.links: false}
-  no_offsets: {sst_p.offsets: false}
-  no_leave_place_out: {sst_p.leave_place_out: false}
-  no_neighbours: {sst_p.neighbours: false}
-  no_evening: {sst_p.evening: false}
-  no_time: {sst_p.time: false}
-  no_restarts: {sst_p.restarts: 0}
-  clips: {places.stream: clips}
-  clips_no_grouping: {places.stream: clips, sst_p.grouping: false}
-  one_class: {places.stream: one_class}
-  one_class_no_holding: {places.stream: one_class, sst_p.holding: false}
+  whitening: {sst_p.whitening: 0.0}
+  relighting: {sst_p.relighting: 0.0}
+  place_size: {sst_p.place_size: 0.0}
+  teaching: {sst_p.teaching: 0.0}
+  neighbours: {sst_p.neighbours: 0.0}
+  stillness: {sst_p.stillness: 0.0}
+  balancing: {sst_p.balancing: 0.0}
+  switching: {sst_p.switching: 0.0}
+  dwell: {sst_p.dwell: 0.0}
+  caution: {sst_p.caution: 0.0}
+  one_round: {sst_p.rounds: 1}
+  belief_weight: {sst_p.belief_weight: 1.0}

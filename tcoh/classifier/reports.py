@@ -57,7 +57,10 @@ def regions_report(framing: Framing) -> list[str]:
     size = ", in pictures of {}x{}".format(*framing.drawn_on) if framing.drawn_on else ""
     if framing.regions and not framing.named:
         box = "{},{},{},{}".format(*framing.regions[0][1:])
-        return [f"The classes differ only around {box} (x,y,w,h){size}, so the model looks there.", _ELSEWHERE]
+        return [
+            f"The classes differ only around {box} (x,y,w,h){size}, so the model looks there.",
+            _ELSEWHERE,
+        ]
     return [f"Regions: {some_of(framing.names)}{size}."] * bool(framing.regions)
 
 

@@ -14,7 +14,9 @@ def units(rng, count, width=12):
 
 def pool_of(rng, count=30):
     points = rng.normal(size=(count, 2))
-    return questions.Pool(np.exp(-((points[:, None] - points) ** 2).sum(axis=2)), np.sign(np.arange(count) % 10))
+    return questions.Pool(
+        np.exp(-((points[:, None] - points) ** 2).sum(axis=2)), np.sign(np.arange(count) % 10)
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

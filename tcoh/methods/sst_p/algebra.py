@@ -1,7 +1,10 @@
 """Weighted statistics and kernel solves. A row of weight 0 is padding, and changes nothing."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 from tcoh.arrays import matmul
@@ -13,6 +16,13 @@ Weights = Float[Array, " frame"]
 
 TINY = 1e-9
 PENALTY = 0.1  # Of every ridge regression, for a frame of weight 1.
+
+# On a CPU, a batched LAPACK call blocks one thread while others do its work. As many such calls as there are
+# threads wait for each other for ever, so under `vmap` these take one matrix at a time.
+eigh = sequential_vmap(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+solve_lower = sequential_vmap(functools.partial(jax.scipy.linalg.solve_triangular, lower=True))
+_cholesky = sequential_vmap(functools.partial(jax.lax.linalg.cholesky, symmetrize_input=False))
+_cho_solve = sequential_vmap(lambda factor, targets: jax.scipy.linalg.cho_solve((factor, True), targets))
 
 
 def mean(rows: Array, weights: Weights) -> Array:
@@ -45,7 +55,7 @@ def ramp(values: Array, low: Array | float, high: Array | float) -> Array:
 def principal_axes(rows: Rows, most: int) -> tuple[Float[Array, " axis"], Float[Array, "axis feature"]]:
     """The largest eigenvalues of rowsᵀ · rows, and their vectors. An eigenvalue of 0 gets zeros."""
     is_tall = len(rows) >= rows.shape[1]
-    values, vectors = jnp.linalg.eigh(matmul(rows.T, rows) if is_tall else matmul(rows, rows.T))
+    values, vectors = eigh(matmul(rows.T, rows) if is_tall else matmul(rows, rows.T))
     values, vectors = values[::-1][:most], vectors.T[::-1][:most]
     real = values > 1e-5 * values[0] + TINY
     axes = vectors if is_tall else matmul(vectors, rows) / jnp.sqrt(jnp.where(real, values, 1))[:, None]
@@ -56,10 +66,10 @@ def ridge_factor(kernel: Pairs, weights: Weights) -> Pairs:
     """The lower Cholesky factor of W^½ · kernel · W^½ + PENALTY · I."""
     roots = jnp.sqrt(weights)
     penalised = roots[:, None] * kernel * roots + PENALTY * jnp.eye(len(kernel))
-    return jax.lax.linalg.cholesky(penalised, symmetrize_input=False)
+    return _cholesky(penalised)
 
 
 def ridge_solve(factor: Pairs, weights: Weights, targets: Beliefs) -> Beliefs:
     """(kernel + PENALTY / W)⁻¹ · targets, from `ridge_factor`."""
     roots = jnp.sqrt(weights)[:, None]
-    return roots * jax.scipy.linalg.cho_solve((factor, True), roots * targets)
+    return roots * _cho_solve(factor, roots * targets)

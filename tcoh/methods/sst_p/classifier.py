@@ -17,6 +17,7 @@ from tcoh.methods.sst_p.algebra import (
     median,
     ridge_factor,
     ridge_solve,
+    solve_lower,
     squares,
 )
 from tcoh.methods.sst_p.frames import Frames, Views
@@ -116,7 +117,7 @@ def fit_votes(metric: Metric, known: Frames, rows: Array, views: Views) -> tuple
     targets = known.votes / (known.votes.sum(axis=1, keepdims=True) + TINY)
     coefficients = ridge_solve(factor, weights, targets - 1 / targets.shape[1])
     kernel = jnp.exp(squared_distances(embed(metric, views), supports) / -_LABELS_BANDWIDTH)
-    explained = jax.scipy.linalg.solve_triangular(factor, (kernel * jnp.sqrt(weights)).T, lower=True)
+    explained = solve_lower(factor, (kernel * jnp.sqrt(weights)).T)
     rows, gap = jnp.where(weights > 0, rows, -1), _class_gap(distances, known)
     term = Term(metric, supports, rows, coefficients, jnp.array(_LABELS_BANDWIDTH), gap)
     return term, Prior(matmul(kernel, coefficients), jnp.maximum(1 - squares(explained.T), 0))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from tcoh.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, mean, squares, steps_of
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, eigh, mean, squares, steps_of
 from tcoh.methods.sst_p.chain import FLOOR, along_time
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
@@ -73,7 +73,11 @@ def infer(
     offsets = matmul(points - graph.points - mean(points, weights), directions)
     offsets /= jnp.sqrt(mean(by_labels**2, weights).mean() + TINY)
     by_labels = _standardised(by_labels, weights)
-    fixed = _OFFSET_KEPT * _SHARPNESS * offsets + prior.scores / (prior.variances[:, None] + 0.05)
+    familiar = prior.scores / (prior.variances[:, None] + 0.05)
+    # Labels of only some classes make their whole place look like those classes.
+    fixed = (
+        _OFFSET_KEPT * _SHARPNESS * offsets + familiar - places.lopsided[:, None] * places.around(familiar)
+    )
     stillness = _stillness(frames, points)
 
     def update(number: Array, beliefs: Beliefs) -> Beliefs:
@@ -108,7 +112,7 @@ def _standardised(scores: Beliefs, weights: Weights) -> Beliefs:
     """With variance 1, and partly whitened, so that a pair of like classes is not drowned by the rest."""
     scores -= scores.mean(axis=1, keepdims=True)
     scores /= jnp.sqrt(mean(scores**2, weights).mean() + 1e-6)
-    variances, axes = jnp.linalg.eigh(matmul(scores.T * weights, scores) / (weights.sum() + TINY))
+    variances, axes = eigh(matmul(scores.T * weights, scores) / (weights.sum() + TINY))
     scores = matmul(scores, matmul(axes * (jnp.maximum(variances, 0) + 0.05) ** -0.35, axes.T))
     return scores / jnp.sqrt(mean(scores**2, weights).mean() + 1e-6)
 
@@ -135,11 +139,14 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
 
 
 def _stillness(frames: Frames, points: Rows) -> Float[Array, " classes"]:
-    """From 0 to 1: how much less a class's labelled frames vary than those of the liveliest class."""
-    votes = frames.votes * frames.labelled[:, None]
-    counts = votes.sum(axis=0)
-    means = matmul(votes.T, points) / (counts[:, None] + TINY)
-    spreads = matmul(squares(points - matmul(votes, means)), votes) / jnp.maximum(counts - 1, 1)
+    """From 0 to 1: how much less a class varies within its labelled clips than the classes usually do."""
+    votes, labels = frames.votes * frames.labelled[:, None], frames.votes.argmax(axis=1)
+    starts = ~frames.follows | (labels != jnp.roll(labels, 1)) | ~jnp.roll(frames.labelled, 1)
+    clips, counts = jnp.cumsum(starts | ~frames.labelled) - 1, votes.sum(axis=0)
+    sums, sizes = (
+        jax.ops.segment_sum(each, clips, len(clips))[clips] for each in (points, jnp.ones(len(clips)))
+    )
+    spreads = matmul(squares(points - sums / sizes[:, None]), votes) / jnp.maximum(matmul(~starts, votes), 1)
     logs = jnp.log(spreads + 1e-4)
     lower = jnp.maximum(mean(logs, counts > 0) * 2 - 2 * logs, 0) ** 4
     return lower / (lower + 1)

@@ -22,14 +22,18 @@ class Places(NamedTuple):
     """Evenly spaced frames are anchors, and each frame has the place of the anchor most like it.
 
     Attributes:
-        members: How far each frame belongs to each anchor's place. The last place is the labelled frames'.
-        anchors: Each frame's own.
+        members: How far each frame belongs to each anchor's place. The last is home, where the labels are.
+        anchors: Each frame's own. A labelled frame from the footage's places has one of those.
         weights: Each frame's weight in a place's mean.
+        strangeness: The squared distance from each frame's scene to the nearest at home.
+        lopsided: From 0 to 1: how far each frame's place has labels of some classes, and none of others.
     """
 
     members: Float[Array, "anchor frame"]
     anchors: Int[Array, " frame"]
     weights: Weights
+    strangeness: Weights
+    lopsided: Weights
 
     def means(self, values: Array) -> Array:
         """The mean of some values over each anchor's place."""
@@ -61,10 +65,27 @@ def find_places(frames: Frames, points: Rows, settings: PlaceSettings) -> Places
     distances = squared_distances(centres[rows], centres)
     sizes = settings.place_size + (doubts[rows, None] + doubts) / 2
     members = jnp.where(settings.place_size > 0, jnp.exp(-((distances / sizes) ** 3)), 1) * (weights > 0)
+    return _with_labels(frames, scenes, members, distances.argmin(axis=0), settings.place_size / 2)
+
+
+def _with_labels(frames: Frames, scenes: Rows, members: Array, anchors: Array, reach: float) -> Places:
+    """A labelled frame shares the offset of the footage most like it, so a correction adds none to its class.
+
+    Those with no footage within `reach` are a place of their own, provided that they show several classes.
+    """
+    distances, labels = squared_distances(scenes, scenes), frames.votes * frames.labelled[:, None]
+    to_footage = jnp.where(frames.weights > 0, distances, jnp.inf)
+    nearest, away = to_footage.argmin(axis=1), frames.labelled & (to_footage.min(axis=1) > reach)
+    away &= (matmul(away, labels) > 0).sum() > 1
+    home = jnp.where(away.any(), away, frames.votes.any(axis=1))
+    anchors = jnp.where(away, len(members), jnp.where(frames.labelled, anchors[nearest], anchors))
+    shown = jnp.minimum(matmul(members[:, nearest], labels * ~away[:, None]), 1)
     return Places(
-        jnp.vstack([members, frames.labelled]),
-        jnp.where(frames.labelled, count, distances.argmin(axis=0)),
-        jnp.where(frames.labelled, frames.vote_weights, weights),
+        jnp.vstack([members, home]),
+        anchors,
+        jnp.where(frames.labelled, frames.vote_weights, frames.weights),
+        jnp.where(home, distances, 4).min(axis=1),
+        jnp.append(jnp.ptp(shown, axis=1), 0)[anchors],
     )
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from tcoh.arrays import matmul, squared_distances
+from tcoh.arrays import matmul
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
@@ -37,14 +37,16 @@ def trust_of(
     means = class_means(graph.points, frames.votes)
     coherent = coherence(frames, places, shares, jnp.where(graph.apart, graph.nearest, -1))
     recurring = ramp(coherence(frames, places, shares, graph.returning), 0.6 * bar, bar)
-    excused = recurring * (1 - familiarity(frames, points, places, prior))
-    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(frames, points, places, means))
+    excused = recurring * (1 - familiarity(places, prior))
+    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means))
     shown = contrast(frames, places, graph, beliefs, means) * jnp.sqrt(len(means) - 1) / (needed + 0.01)
     passed = ramp(jnp.minimum(coherent, shown), (1 - _MARGIN) * bar, (1 + _MARGIN) * bar)
     return jnp.where(bar > 0, passed, 1) * (frames.weights > 0)
 
 
-def coherence(frames: Frames, places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
+def coherence(
+    frames: Frames, places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]
+) -> Weights:
     """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance. None is -1."""
     real = witnesses >= 0
     theirs = (shares[witnesses] * real[..., None]).sum(axis=1) / (real.sum(axis=1, keepdims=True) + TINY)
@@ -60,18 +62,17 @@ def contrast(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, mea
     return _pooled(frames, found) / (_pooled(frames, whole) + TINY)
 
 
-def lean(frames: Frames, points: Rows, places: Places, means: Array) -> Weights:
+def lean(points: Rows, places: Places, means: Array) -> Weights:
     """How far a place lies to the side of some classes. 0 is amid the labelled ones, and 1 is at one."""
-    offsets = places.around(matmul(points - mean(points, frames.vote_weights), means.T))
+    centres = places.means(matmul(points, means.T))
+    offsets = centres[places.anchors] - centres[-1]
     return jnp.sqrt(squares(offsets) / (squares(matmul(means, means.T)).mean() + TINY))
 
 
-def familiarity(frames: Frames, points: Rows, places: Places, prior: Prior) -> Weights:
+def familiarity(places: Places, prior: Prior) -> Weights:
     """From 0 to 1: how like the labelled frames a place is, by its scenes or by its features."""
-    scenes = points if frames.scenes is None else frames.scenes
-    distances = jnp.where(frames.votes.any(axis=1), squared_distances(scenes, scenes), jnp.inf).min(axis=1)
-    by_scenes = jnp.exp(-(places.around(jnp.minimum(distances, 4)) ** 4))
-    return jnp.maximum(by_scenes, 1 - places.around(prior.variances))
+    by_features = (1 - places.around(prior.variances)) * (1 - places.lopsided)
+    return jnp.maximum(jnp.exp(-(places.around(places.strangeness) ** 4)), by_features)
 
 
 def _pooled(frames: Frames, values: Weights) -> Weights:

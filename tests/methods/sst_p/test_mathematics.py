@@ -133,7 +133,7 @@ def test_a_video_that_moves_has_two_places_and_two_videos_of_one_scene_have_one(
 
 def two_places(count):
     where = np.arange(count) % 2
-    return where, Places(np.eye(2)[where].T, where, np.ones(count))
+    return where, Places(np.eye(2)[where].T, where, np.ones(count), None, None)
 
 
 def graph_of(points, places):
@@ -162,14 +162,19 @@ def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never
 
 @pytest.mark.parametrize("common", [5, 9])
 def test_the_midpoint_between_two_classes_does_not_depend_on_their_shares(common):
-    beliefs, place = np.eye(2)[[0] * common + [1] * (10 - common)], Places(np.ones((1, 10)), [0] * 10, 1)
+    beliefs, place = (
+        np.eye(2)[[0] * common + [1] * (10 - common)],
+        Places(np.ones((1, 10)), np.zeros(10, int), 1, None, None),
+    )
     scores = beliefs @ np.array([[5, -1], [1, 3]])
-    found = inference._midpoints(scores, beliefs, place._replace(anchors=np.zeros(10, int)))
+    found = inference._midpoints(scores, beliefs, place)
     np.testing.assert_allclose(found, np.tile([3, 1], (10, 1)), atol=1e-4)
 
 
 def test_calibration_takes_a_power_that_grows_as_the_scores_shrink():
     scores = np.array([[0.25, -0.25], [0.05, -0.05]])
-    np.testing.assert_allclose(reported(Classifier((), False), scores)[:, 0], [27 / 28, 1331 / 2060], rtol=1e-5)
+    np.testing.assert_allclose(
+        reported(Classifier((), False), scores)[:, 0], [27 / 28, 1331 / 2060], rtol=1e-5
+    )
     # The odds are 3 and 11 / 9, and the powers 0.8 · 0.3546^-0.6 = 1.490 and 0.8 · 0.0717^-0.6 = 3.888.
     np.testing.assert_allclose(reported(Classifier((), True), scores)[:, 0], [0.8372, 0.6857], atol=2e-4)

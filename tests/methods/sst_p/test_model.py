@@ -11,7 +11,7 @@ import pytest
 import tcoh
 from tcoh.arrays import pad_rows
 
-CLASSES, WIDTH, SIZE, CLIP = 3, 40, 640, 12
+CLASSES, WIDTH, SIZE, CLIP = 3, 100, 640, 12
 MIXED = (0, 1, 2, 1, 0, 2)
 seeds = pytest.mark.parametrize("seed", range(4))
 
@@ -24,7 +24,7 @@ class World:
         self.means = self.vectors(CLASSES)
         self.offsets = self.vectors(5) + shift * self.means[0] * (np.arange(5) > 0)[:, None]
         self.labelled = [(self.clip(0, label, 20), label) for label in range(CLASSES)]
-        self.tests = [np.vstack([self.video(place, MIXED * 2)[0]]) for place in range(5)]
+        self.tests = [self.video(place, MIXED * 2)[0] for place in range(5)]
 
     def vectors(self, count):
         return self.rng.normal(size=(count, WIDTH)) / WIDTH**0.5
@@ -44,7 +44,7 @@ class World:
     def accuracy(self, videos, places=(1, 2, 3), **more):
         keys = np.vstack([self.tests[place] for place in places])
         found = solved(self.labelled + videos, **more).classifier(keys[:, :WIDTH]).argmax(axis=1)
-        return np.mean(found == np.tile(np.repeat(MIXED * 2, CLIP), len(places)))
+        return np.mean(np.array(found) == np.tile(np.repeat(MIXED * 2, CLIP), len(places)))
 
 
 def arguments(videos, size=SIZE):
@@ -171,7 +171,9 @@ def test_footage_of_one_class_teaches_no_other(seed, label, shift, places):
 @pytest.mark.parametrize("place", [0, 1])
 def test_a_class_that_fills_99_percent_of_the_day_is_not_split(seed, place):
     world = World(seed, shift=0)
-    day = np.vstack([world.video(place, [0] * 30)[0], world.clip(place, 1, 4), world.video(place, [0] * 3)[0]])
+    day = np.vstack(
+        [world.video(place, [0] * 30)[0], world.clip(place, 1, 4), world.video(place, [0] * 3)[0]]
+    )
     beliefs = solved([*world.labelled, (day, -1)]).beliefs[60:460]
     assert np.mean(beliefs.argmax(axis=1) == np.repeat([0, 1, 0], [360, 4, 36])) > 0.98
     assert world.accuracy([(day, -1)], [place]) >= world.accuracy([], [place]) - 0.03
