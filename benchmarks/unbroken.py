@@ -48,7 +48,7 @@ class Trial:
         return 100 * model.evaluate(stills)["balanced_accuracy"]
 
     def scored(self, knowledge: PlaceKnowledge) -> float:
-        """As `evaluated`, but quicker: the test frames are encoded once, and close calls are left as they are."""
+        """As `evaluated`, but the test frames are encoded once, and close calls are left as they are."""
         model, truth = dataclasses.replace(self.tuned.state, knowledge=knowledge), self.turn.test.state
         guesses = np.array(knowledge.classes)[classify_keys(model, self._test_keys).argmax(axis=1)]
         return 100 * (truth == guesses).groupby(truth).mean().mean()

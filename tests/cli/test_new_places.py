@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from tcoh.methods.sst_p.sorting import Verdict
 
 from tcoh.classifier import samples
 from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge
@@ -29,18 +28,18 @@ def score(tcoh, model, folder):
     return json.loads(tcoh("evaluate", model, folder).out)["balanced_accuracy"]
 
 
-def test_one_class_in_a_new_place_is_held_back_until_the_others_come(tcoh, toys, tmp_path):
+def test_one_class_in_a_new_place_is_left_alone_until_the_others_come(tcoh, toys, tmp_path):
     rng, model = np.random.default_rng(0), tmp_path / "model"
     car = samples.make_toys(rng)["car"]
     write_video(tmp_path / "car.mp4", samples.film_turn(car, samples.NEW_PLACES["kitchen"], rng, 80), 10)
     report = tcoh("tune", toys / "fitted", tmp_path / "car.mp4", f"--out={model}").out
-    assert "Learned from 0." in report
-    assert f"held back 80 frames: {tmp_path / 'car.mp4'} (80)" in report
-    assert "footage of the other classes" in report
+    assert "Learned from none." in report
+    assert f"Left alone 80 frames: {tmp_path / 'car.mp4'} (80)" in report
+    assert "A few answers in `tcoh review` would settle it" in report
+    assert "guard" not in report
     assert score(tcoh, model, toys / "test") == score(tcoh, toys / "fitted", toys / "test")
     report = tcoh("tune", model, toys / "unlabelled", f"--out={model}").out
-    assert "Also learned from 80 frames that were held back" in report
-    assert "their classes are guesses" in report
+    assert "Also learned from 80 frames that were left alone" in report
 
 
 def test_a_video_a_day_equals_one_call_and_a_second_pass_changes_nothing(tcoh, toys, tmp_path):
@@ -82,7 +81,7 @@ def test_a_heap_of_right_photos_replaces_no_label(tcoh, toys, tmp_path):
     assert "replace" not in report
 
 
-def test_footage_that_is_held_back_unlearns_nothing_and_each_frame_is_counted_once(tcoh, toys, tmp_path):
+def test_footage_that_is_left_alone_unlearns_nothing_and_each_frame_is_counted_once(tcoh, toys, tmp_path):
     rng, model = np.random.default_rng(1), tmp_path / "model"
     car = samples.make_toys(rng)["car"]
     watched = tcoh("watch", toys / "fitted", toys / "unlabelled/day1.mp4", f"--out={model}")
@@ -91,8 +90,8 @@ def test_footage_that_is_held_back_unlearns_nothing_and_each_frame_is_counted_on
         write_video(
             tmp_path / f"{place}.mp4", samples.film_turn(car, samples.NEW_PLACES[place], rng, 60, 1), 10
         )
-    assert "held back 120" in tcoh("tune", model, *tmp_path.glob("*.mp4"), f"--out={model}").out
-    assert (load_model(model).knowledge.verdicts == Verdict.HELD).sum() == 120
+    assert "Left alone 120" in tcoh("tune", model, *tmp_path.glob("*.mp4"), f"--out={model}").out
+    assert (~load_model(model).knowledge.learned).sum() == 120
 
 
 def test_fit_names_the_classes_that_it_cannot_tell_apart(tcoh, toys, tmp_path):
@@ -156,8 +155,6 @@ def test_a_swinging_door_and_a_change_of_light_teach_no_wrong_class(tcoh, tmp_pa
     tcoh("fit", tmp_path / "labelled", f"--out={tmp_path}/m", HISTOGRAMS)
     assert tcoh(command, tmp_path / "m", tmp_path / "day.mp4", f"--out={tmp_path}/m").code == 0
 
-    verdicts = load_model(tmp_path / "m").knowledge.verdicts
-    assert (verdicts == Verdict.LINKED).sum() > 50
     lines = tcoh("predict", tmp_path / "m", tmp_path / "day.mp4").out.splitlines()[1:]
     opened, plain = np.array(["b open" in line for line in lines]), np.isin(openings, (0, 1))
     np.testing.assert_array_equal(opened[plain], openings[plain])

@@ -54,7 +54,7 @@ def model(footage, tmp_path):
 
 
 def kept(model):
-    return len(load_model(model).knowledge.verdicts)
+    return len(load_model(model).knowledge.learned)
 
 
 @pytest.mark.parametrize("backbone", ["histograms", "auto"])

@@ -20,7 +20,8 @@ from PIL import Image
 from tcoh.classifier import model_file, samples
 from tcoh.classifier.memory_tuning import as_memory
 from tcoh.classifier.model_file import load_model
-from tcoh.classifier.readings import Reading, smooth
+from tcoh.classifier.readings import Reading
+from tcoh.classifier.smoothing import smooth
 from tcoh.classifier.stream import read_shots
 from tcoh.classifier.tuning import make_tuner
 from tcoh.classifier.watch import watch
@@ -134,7 +135,7 @@ def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(
 ):
     car = frames_of(footage / "test/car/clip.mp4")[:10]
     write_video(video := tmp_path / "v.mp4", [*car, *[BACKDROP] * 10, *car, *[stranger()] * 25], 10)
-    for expected in ["Undecided: 25"] * 2 if method == "sst_m" else ["held back", "45 that the model has"]:
+    for expected in ["Undecided: 25"] * 2 if method == "sst_m" else ["Left alone", "45 that the model has"]:
         labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
         assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
         report = tcoh("tune", model, video, f"--out={model}").out
@@ -397,7 +398,11 @@ def test_watch_saves_on_ctrl_c_while_a_pipe_is_silent(footage, method, tmp_path)
     assert lines[-1].startswith(b"-,198,19.8,")
     saved = load_model(model)
     assert same_knowledge(saved.history[0].before, load_model(footage / "fitted").knowledge)
-    kept = saved.knowledge.memory.entries.kinds > 0 if method == "sst_m" else saved.knowledge.verdicts >= 0
+    kept = (
+        saved.knowledge.memory.entries.kinds > 0
+        if method == "sst_m"
+        else saved.knowledge.archive.labels >= -1
+    )
     assert kept.sum() >= 250
 
 

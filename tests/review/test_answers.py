@@ -91,7 +91,7 @@ def test_answers_outlast_the_process_and_one_taken_back_later_leaves_the_model(r
     assert client.saved().knowledge.classes == ("one", "two", "slip")
     review().post("take-back", number=number)
     knowledge = (client := review()).saved().knowledge
-    assert (knowledge.classes, len(knowledge.verdicts), names(client)) == (
+    assert (knowledge.classes, len(knowledge.learned), names(client)) == (
         ("one", "two"),
         135 + 20,
         ["one", "two"],

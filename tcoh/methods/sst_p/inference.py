@@ -73,7 +73,7 @@ def infer(
     offsets = matmul(points - graph.points - mean(points, weights), directions)
     offsets /= jnp.sqrt(mean(by_labels**2, weights).mean() + TINY)
     by_labels = _standardised(by_labels, weights)
-    familiar = prior.scores / (prior.variances[:, None] + 0.05)
+    familiar = prior.scores / (prior.variances[:, None] ** 2 + 0.05)
     # Labels of only some classes make their whole place look like those classes.
     fixed = (
         _OFFSET_KEPT * _SHARPNESS * offsets + familiar - places.lopsided[:, None] * places.around(familiar)
