@@ -1,5 +1,7 @@
 """Recognises the frames that a model already has: in a correction, an answer, or a copy of a video."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tcoh.arrays import pairwise
@@ -33,19 +35,20 @@ def contradicted(archive: Archive, corrections: Archive, parts: Parts) -> Mask:
     return found | (2 * np.bincount(files, found) > np.bincount(files))[files]
 
 
-def is_copy(piece: Archive, archive: Archive, parts: Parts) -> Mask:
+def is_copy(piece: Archive, archive: Archive, parts: Parts, siblings: Sequence[int] = ()) -> Mask:
     """The frames that repeat the archive's unlabelled footage, trimmed or compressed again.
 
-    A piece is a copy if most of its frames match earlier ones, at the same intervals.
+    A piece is a copy if most of its frames match earlier ones, at the same intervals. The files of its own
+    source are its `siblings`, and do not count: the regions of one picture change together.
     """
-    earlier = np.flatnonzero(archive.labels < 0)
+    earlier = np.flatnonzero((archive.labels < 0) & ~np.isin(archive.files, siblings))
     if np.isin(piece.digests[0], archive.digests[earlier]):
         return np.ones(len(piece.keys), bool)
     if min(len(piece.keys), len(earlier)) < _SHORTEST_COPY:
         return np.zeros(len(piece.keys), bool)
     points = plain_points(piece.keys, parts)
     across = pairwise(points, plain_points(archive.keys[earlier], parts))
-    alike = across.min(axis=1) < max(_usual_step(points, piece.follows), _SAME_PICTURE)
+    alike = across.min(axis=1) < max(_usual_step(points, piece.follows) / 2, _same_picture(parts))
     shifts = (archive.times[earlier[across.argmin(axis=1)]] - piece.times)[alike]
     together = abs(shifts[:, None] - shifts) <= np.median(np.diff(piece.times)) / 2
     return alike & (2 * together.sum(axis=1).max(initial=0) > len(points))
@@ -58,6 +61,10 @@ def matched(archive: Archive, keys: np.ndarray, parts: Parts, *, loosely: bool =
     points = plain_points(archive.keys, parts)
     reach = max(_usual_step(points, archive.follows) / (2 - loosely), 1e-4)
     return pairwise(points, plain_points(keys, parts)).min(axis=1) <= reach
+
+
+def _same_picture(parts: Parts) -> float:
+    return _SAME_IN_8_BITS if "dinov2" in parts else _SAME_PICTURE
 
 
 def _usual_step(points: np.ndarray, follows: Mask) -> float:

@@ -76,7 +76,8 @@ class PlaceTuner:
     def _add(self, pieces: Iterable[Piece]) -> None:
         parts, teacher = self.model.encoder.views, self._knowledge.teacher
         for source, piece, pixels in pieces:
-            new = ~is_copy(piece, self._archive, parts)
+            siblings = [file for file, its in self._sources.items() if its == source]
+            new = ~is_copy(piece, self._archive, parts, siblings)
             self.tally.repeated += int((~new).sum())
             if not new.any():
                 continue

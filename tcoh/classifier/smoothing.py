@@ -12,7 +12,7 @@ from jaxtyping import Array
 from tcoh.arrays import pad_rows
 from tcoh.classifier.archive import UNTIMED_SECONDS
 from tcoh.classifier.readings import Reading
-from tcoh.methods.sst_p.chain import FLOOR, stay_chances
+from tcoh.methods.sst_p.chain import FLOOR, lasting, stay_chances
 from tcoh.methods.sst_p.settings import DEFAULTS
 from tcoh.strategies.smoothing import filtered, fixed_lag
 
@@ -73,6 +73,6 @@ def _link(before: Reading, after: Reading) -> tuple[float, float, bool]:
 @functools.partial(jax.jit, static_argnums=3)
 def _smooth_window(rows: Array, prior: Array, links: Array, lag: int) -> tuple[Array, Array]:
     """The first `lag` rows, smoothed, and the filter's belief at the last of them."""
-    stay = stay_chances(links[:, 0], links[:, 1], links[:, 2] > 0, DEFAULTS)[_PAST:]
+    stay = lasting(stay_chances(links[:, 0], links[:, 1], links[:, 2] > 0, DEFAULTS), links[:, 1])[_PAST:]
     smoothed = fixed_lag(rows, prior, lag=lag, stay=stay, floor=FLOOR)[:lag]
     return smoothed, filtered(rows[:lag], prior, stay=stay[:lag], floor=FLOOR)[-1]

@@ -81,7 +81,8 @@ def solve(
         beliefs, classifier, trust, confusion = jax.device_get(solution)
     terms = classifier.terms if trust.any() else classifier.terms[:1]
     classifier = classifier._replace(terms=tuple(map(_compact, terms)))
-    learned = (archive.labels >= 0) | (trust[:count] >= _LEARNED)
+    hinted = np.isin(archive.files, archive.files[archive.hints.any(axis=1)])
+    learned = (archive.labels >= 0) | hinted | (trust[:count] >= _LEARNED)
     knowledge = PlaceKnowledge(classes, archive, relit, learned, classifier)
     return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
 

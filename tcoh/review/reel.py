@@ -158,7 +158,7 @@ def _kept(source: Source, chunk: Chunk, last: _Kept | None) -> Iterator[_Kept]:
     """The regions of one picture share its JPEG."""
     for shot, keyed in zip(chunk.shots, chunk.novel(), strict=True):
         frame = shot.frame
-        time = round(frame.seconds or 0, 3) if source.kind is SourceKind.VIDEO else frame.index
+        time = round(frame.seconds or 0.0, 3) if source.kind is SourceKind.VIDEO else frame.index
         picture = last.picture if last and last.time == time else _jpeg(np.asarray(frame.preview))
         yield (last := _Kept(time, frame.shape, keyed._replace(key=keyed.key.astype(np.float16)), picture))
 

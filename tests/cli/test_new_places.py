@@ -90,8 +90,9 @@ def test_footage_that_is_left_alone_unlearns_nothing_and_each_frame_is_counted_o
         write_video(
             tmp_path / f"{place}.mp4", samples.film_turn(car, samples.NEW_PLACES[place], rng, 60, 1), 10
         )
-    assert "Left alone 120" in tcoh("tune", model, *tmp_path.glob("*.mp4"), f"--out={model}").out
-    assert (~load_model(model).knowledge.learned).sum() == 120
+    report = tcoh("tune", model, *tmp_path.glob("*.mp4"), f"--out={model}").out
+    assert "skipped 1 like others.\nLearned from none.\nLeft alone 119" in report
+    assert (~load_model(model).knowledge.learned).sum() == 119
 
 
 def test_fit_names_the_classes_that_it_cannot_tell_apart(tcoh, toys, tmp_path):

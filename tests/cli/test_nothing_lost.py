@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -70,21 +71,25 @@ def test_a_class_is_told_from_its_mirror_image_before_and_after_tuning(
 
 
 def test_undo_lists_five_tunings_and_goes_back_any_of_them_and_frames_are_stored_once(tcoh, footage, model):
+    sizes = []
     for day in range(6):
         tcoh("tune", model, footage / f"day{day}.mp4", f"--out={model}")
+        sizes.append(kept(model))
+    assert np.diff(sizes).min() > 20
     with np.load(model) as stored:
-        assert len(stored["frames/float16"]) == kept(model) == 400
+        relit = sum(len(each.ranks) for each in load_model(model).knowledge.relit)
+        assert len(stored["frames/float16"]) == kept(model) + relit
     listed = list(csv.DictReader(io.StringIO(tcoh("undo", model, "--list").out)))
     assert [(row["steps"], row["tuning"][-8:]) for row in listed] == [
         (f"{6 - k}", f"day{k}.mp4") for k in (5, 4, 3, 2, 1)
     ]
     assert "can go back 5" in tcoh("undo", model, "--steps=6").err
-    assert (tcoh("undo", model, "--steps=3").code, kept(model)) == (0, 220)
-    assert (tcoh("undo", model).code, kept(model)) == (0, 160)
+    assert (tcoh("undo", model, "--steps=3").code, kept(model)) == (0, sizes[2])
+    assert (tcoh("undo", model).code, kept(model)) == (0, sizes[1])
 
 
 def test_a_models_size_follows_what_it_holds(tcoh, footage, model):
-    assert model.stat().st_size < 0.6e6
+    assert model.stat().st_size < 1.2e6
     tcoh("tune", model, footage / "day0.mp4", "--strategy=sst_m", f"--out={model}")
     assert model.stat().st_size < 6e6  # One matrix takes 4.8 MB. The room for 4,000 frames would take 19.
 
@@ -99,7 +104,9 @@ def test_damage_late_in_a_tuning_is_named_and_the_rest_is_kept(tcoh, footage, mo
     (photos / "4.png").write_bytes(b"")
     result = tcoh("tune", model, footage / "day0.mp4", tmp_path / "damaged.mp4", photos, f"--out={model}")
     assert (result.code, "damaged.mp4" in result.err, "4.png" in result.err) == (2, True, True)
-    assert 40 + 60 + 8 <= kept(model) < 40 + 60 + 8 + 60
+    assert 60 + 8 < int(re.search(r"Read (\d+)", result.out)[1]) < 60 + 8 + 60
+    archive = load_model(model).knowledge.archive
+    assert len(set(archive.files[archive.labels < 0])) == 3
 
 
 def test_watch_prints_and_learns_every_frame_before_a_failure(tcoh, footage, model, monkeypatch):

@@ -83,7 +83,7 @@ def test_a_new_model_sees_the_side_of_the_frame_and_an_old_one_keeps_its_crop(cl
 def test_labels_of_one_region_serve_all_and_each_is_a_stream_of_its_own(tcoh, row_of_three, tmp_path):
     model, video = tmp_path / "model", row_of_three / "row.mp4"
     tuned = tcoh("tune", row_of_three / "model", video, f"--out={model}")
-    assert "Read 180 frames, and found 6 cuts" in tuned.out, tuned
+    assert "Read 180 frames.\nLearned from 180: " in tuned.out, tuned
     assert json.loads(tcoh("evaluate", model, row_of_three / "all.csv").out) | {"per_class": 0} == {
         "accuracy": 1,
         "balanced_accuracy": 1,

@@ -76,6 +76,11 @@ def test_smoothing_keeps_a_clear_event_of_a_third_of_a_second(fps):
     assert smoothed_labels(labels, 1 / fps, 0.97, jump=9) == labels
 
 
+@pytest.mark.parametrize("fps", [10, 30])
+def test_smoothing_takes_one_odd_frame_for_a_glitch(fps):
+    assert smoothed_labels([0] * 50 + [1] + [0] * 50, 1 / fps, 0.99, jump=9) == [0] * 101
+
+
 def test_two_stills_are_a_stay_in_a_time_lapse_and_a_flicker_in_a_video():
     labels = [0] * 20 + [1] * 2 + [0] * 20
     assert smoothed_labels(labels, 900, 0.8, jump=1) == labels

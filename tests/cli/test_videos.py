@@ -26,7 +26,7 @@ from tcoh.classifier.stream import read_shots
 from tcoh.classifier.tuning import make_tuner
 from tcoh.classifier.watch import watch
 from tcoh.cli.main import main
-from tcoh.data.footage import find_sources, read_frames, write_video
+from tcoh.data.footage import Frame, find_sources, read_frames, write_video
 from tcoh.strategies import sst_s_causal
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -135,7 +135,9 @@ def test_strangers_get_no_class_even_after_tuning_on_them_and_are_listed(
 ):
     car = frames_of(footage / "test/car/clip.mp4")[:10]
     write_video(video := tmp_path / "v.mp4", [*car, *[BACKDROP] * 10, *car, *[stranger()] * 25], 10)
-    for expected in ["Undecided: 25"] * 2 if method == "sst_m" else ["Left alone", "45 that the model has"]:
+    for expected in (
+        ["25 fit no class yet"] * 2 if method == "sst_m" else ["Left alone", "21 that the model has"]
+    ):
         labels = [row["label"] for row in rows(tcoh("predict", model, video, "--unknown"))]
         assert labels == ["car"] * 10 + [""] * 10 + ["car"] * 10 + [""] * 25
         report = tcoh("tune", model, video, f"--out={model}").out
@@ -171,7 +173,7 @@ def test_tuning_in_two_calls_works_like_one(tcoh, footage, tmp_path):
     for day in ("day1", "day2"):
         report = tcoh("tune", model, footage / f"unlabelled/{day}.mp4", f"--out={model}").out
         assert "Read 600 frames" in report
-        assert "The guard did not step in" in report
+        assert "Took back" not in report
     assert accuracy(tcoh, model, footage) > 0.97
 
 
@@ -243,7 +245,7 @@ def test_the_guard_reports_and_keeps_the_model(tcoh, footage, tmp_path, monkeypa
     monkeypatch.setattr(sys, "wrong_class", wrong_class, raising=False)
     inputs = (footage / "labelled", footage / "unlabelled/day1.mp4")
     result = tcoh("tune", footage / "fitted", *inputs, f"--out={tmp_path}/m", "--strategy=sys:wrong_class")
-    assert "The guard stepped in, and took back 650 frames" in result.out
+    assert "Took back what 650 frames taught" in result.out
     assert same_knowledge(load_model(tmp_path / "m").knowledge, load_model(footage / "fitted").knowledge)
 
 
@@ -321,10 +323,10 @@ def test_a_newer_format_is_refused_and_no_model_holds_a_pickle(tcoh, model, monk
     with zipfile.ZipFile(model) as archive:
         assert not any(np.load(archive.open(name)).dtype.hasobject for name in archive.namelist())
     monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
-    assert f"{model}: this model has format 4, and needs a newer tcoh" in tcoh("undo", model).err
+    assert f"{model}: this model has format 5, and needs a newer tcoh" in tcoh("undo", model).err
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp_path, version):
     shutil.copy(SAMPLES / f"model_{version}.tcoh", model := tmp_path / "model")
     expected = list(csv.DictReader((SAMPLES / f"model_{version}.csv").read_text().splitlines()))
@@ -348,12 +350,13 @@ def test_default_thinning_keeps_short_clips_and_every_change(tmp_path):
 def test_streamed_smoothing_equals_the_strategy(length):
     outputs = np.random.default_rng(0).dirichlet([0.3] * 3, (2, length)).astype("f")
     readings = [
-        Reading(source, None, np.append(row, 0), False) for source in (0, 1) for row in outputs[source]
+        Reading(source, Frame(BACKDROP, index, 30 * index, ""), np.append(row, 0), False)
+        for source in (0, 1)
+        for index, row in enumerate(outputs[source])
     ]
     smoothed = np.array([each.beliefs for each in smooth(readings, unknown=False, lag=4)])
-    np.testing.assert_allclose(
-        smoothed[:, :3], np.vstack([sst_s_causal(each, lag=4) for each in outputs]), atol=1e-5
-    )
+    expected = [sst_s_causal(each, lag=4, stay=np.exp(-30 / 300), floor=0.02) for each in outputs]
+    np.testing.assert_allclose(smoothed[:, :3], np.vstack(expected), atol=1e-5)
 
 
 def test_watch_predicts_within_its_lag_and_before_it_learns(footage):

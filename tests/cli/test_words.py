@@ -19,6 +19,7 @@ from tcoh.classifier import words
 from tcoh.classifier.answering import Lesson, Pupil, relabelled, start_of
 from tcoh.classifier.model import PlaceKnowledge, WordKnowledge
 from tcoh.classifier.model_file import load_model
+from tcoh.classifier.stream import Keyed
 from tcoh.data.footage import write_video
 from tcoh.features.backbones import Backbone
 from tcoh.features.encoder import Encoder
@@ -77,7 +78,7 @@ def test_words_predict_at_once_and_after_tuning_the_backbone_serves_alone(tcoh, 
     assert tcoh("export", model, video, f"--out={tmp_path}/m.onnx", "--frames=4").out.count("on 4 of 4") == 1
     report = tcoh("tune", model, video, f"--out={model}").out
     assert 16 <= int(re.search(r"SigLIP looked at (\d+)", report)[1]) <= 24
-    assert "80 that the model has already" in tcoh("tune", model, video, f"--out={model}").out
+    assert "12 like others, 68 that the model has already" in tcoh("tune", model, video, f"--out={model}").out
     with monkeypatch.context() as patch:
         patch.delattr(model_module, "_cached_siglip")
         assert labels(tcoh("predict", model, video)) == expected
@@ -102,7 +103,7 @@ def test_labels_combine_with_words_and_teach_the_teacher(tcoh, tmp_path):
 def test_the_teacher_goes_on_predicting_until_footage_has_shown_every_class(tmp_path):
     model = library.fit(classes=COLOURS, backbone="histograms")
     model.tune(film(tmp_path / "red.mp4", "red", frames=80))
-    assert "red (80)" in model.report
+    assert "Learned from 64: red (64)" in model.report
     assert "No footage has shown green, blue yet" in model.report
     model.save(tmp_path / "model")
     model = library.load(tmp_path / "model")
@@ -116,14 +117,14 @@ def test_the_teacher_goes_on_predicting_until_footage_has_shown_every_class(tmp_
 def test_a_review_can_merge_delete_and_add_classes_in_words():
     model = library.fit(classes=COLOURS, backbone="histograms")
     state = model.tune([disc(colour, step) for colour in COLOURS for step in range(20)]).state
-    keys = state.knowledge.archive.keys
+    frames = [Keyed(0, key, False) for key in state.knowledge.archive.keys]
     pupil, start = (
-        Pupil(state.encoder, [keys], np.zeros(60, bool)),
+        Pupil(state.encoder, [frames]),
         start_of(state.knowledge, state.encoder),
     )
     for names, lessons, expected in (
         ({"blue": "red"}, [], ["red", "green", "red"]),
-        ({"green": None}, [Lesson(1, "new", keys[20:30])], ["red", "new", "blue"]),
+        ({"green": None}, [Lesson(1, "new", frames[len(frames) // 3 + 1 :][:10])], ["red", "new", "blue"]),
     ):
         knowledge = pupil.solved(relabelled(start, names), state.settings, lessons)
         changed = library.Model(dataclasses.replace(state, knowledge=knowledge))

@@ -11,6 +11,7 @@ from tcoh.strategies.smoothing import filtered, smoothed
 FLOOR = 0.02  # The chance that a frame's evidence is wholly wrong.
 _REACH = 5  # Steps on either side that say what is usual.
 _LEAST_STAY = 0.1
+_INSTANT = 0.25  # Seconds.
 
 
 def usual_steps(steps: Weights, follows: Bool[Array, " frame"]) -> Weights:
@@ -32,6 +33,11 @@ def stay_chances(
     despite_change = jnp.exp(-settings.switching * jnp.minimum(steps / usual, 10) ** 4)
     stay = jnp.maximum(despite_change, _LEAST_STAY) * jnp.exp(-gaps / (settings.dwell + TINY))
     return jnp.where(follows & (settings.dwell > 0), stay, 0)
+
+
+def lasting(stay: Weights, gaps: Float[Array, " frame"]) -> Weights:
+    """Makes a change less likely in an instant, so that smoothing takes one odd frame for a glitch."""
+    return jnp.where(stay > 0, jnp.maximum(stay, 0.95 * jnp.exp(-((gaps / _INSTANT) ** 2))), 0)
 
 
 @jax.jit

@@ -78,7 +78,7 @@ def infer(
     fixed = (
         _OFFSET_KEPT * _SHARPNESS * offsets + familiar - places.lopsided[:, None] * places.around(familiar)
     )
-    stillness = _stillness(frames, points)
+    stillness, floor = _stillness(frames, points), FLOOR * prior.variances[:, None] ** 2 + TINY
 
     def update(number: Array, beliefs: Beliefs) -> Beliefs:
         by_others = _standardised(_taught(beliefs, weights, places, graph), weights)
@@ -90,7 +90,7 @@ def infer(
         scores += fixed + (number > 0) * settings.stillness * _still_evidence(
             beliefs, frames, points, places, graph, stillness
         )
-        likelihoods = (1 - FLOOR) * jax.nn.softmax(scores) + FLOOR / classes
+        likelihoods = (1 - floor) * jax.nn.softmax(scores) + floor / classes
         likelihoods = _balanced(likelihoods, places, settings.balancing)
         beliefs = along_time(jnp.where(frames.labelled[:, None], frames.votes, likelihoods), stay)
         return jnp.where(

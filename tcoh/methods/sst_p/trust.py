@@ -16,6 +16,7 @@ from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
+_FAINT = 0.01  # Beliefs that vary less than this within a place show nothing.
 _MARGIN = 0.15  # Trust rises from 0 to 1 within this share of the bar, on either side.
 
 
@@ -35,8 +36,8 @@ def trust_of(
     """
     shares, bar = beliefs - places.around(beliefs), settings.caution
     means = class_means(graph.points, frames.votes)
-    coherent = coherence(frames, places, shares, jnp.where(graph.apart, graph.nearest, -1))
-    recurring = ramp(coherence(frames, places, shares, graph.returning), 0.6 * bar, bar)
+    coherent = coherence(places, shares, jnp.where(graph.apart, graph.nearest, -1))
+    recurring = ramp(coherence(places, shares, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
     needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means))
     shown = contrast(frames, places, graph, beliefs, means) * jnp.sqrt(len(means) - 1) / (needed + 0.01)
@@ -44,14 +45,12 @@ def trust_of(
     return jnp.where(bar > 0, passed, 1) * (frames.weights > 0)
 
 
-def coherence(
-    frames: Frames, places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]
-) -> Weights:
+def coherence(places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
     """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance. None is -1."""
     real = witnesses >= 0
     theirs = (shares[witnesses] * real[..., None]).sum(axis=1) / (real.sum(axis=1, keepdims=True) + TINY)
     agreement, spread = (shares * theirs).sum(axis=1), squares(shares) * real.any(axis=1)
-    return _pooled(frames, places.around(agreement)) / (_pooled(frames, places.around(spread)) + 1e-4)
+    return places.around(agreement) / (places.around(spread) + _FAINT)
 
 
 def contrast(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Weights:
@@ -59,7 +58,8 @@ def contrast(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, mea
     shares, products = places.around(beliefs), matmul(means, means.T)
     found = places.around(((beliefs - shares) * matmul(graph.points, means.T)).sum(axis=1))
     whole = matmul(shares, products.diagonal()) - (matmul(shares, products) * shares).sum(axis=1)
-    return _pooled(frames, found) / (_pooled(frames, whole) + TINY)
+    # A place may be small, so all the footage has half of the say.
+    return (found + mean(found, frames.weights)) / (whole + mean(whole, frames.weights) + TINY)
 
 
 def lean(points: Rows, places: Places, means: Array) -> Weights:
@@ -73,8 +73,3 @@ def familiarity(places: Places, prior: Prior) -> Weights:
     """From 0 to 1: how like the labelled frames a place is, by its scenes or by its features."""
     by_features = (1 - places.around(prior.variances)) * (1 - places.lopsided)
     return jnp.maximum(jnp.exp(-(places.around(places.strangeness) ** 4)), by_features)
-
-
-def _pooled(frames: Frames, values: Weights) -> Weights:
-    """A place may be small, so all the footage has half of the say."""
-    return values + mean(values, frames.weights)
