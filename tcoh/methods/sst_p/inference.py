@@ -16,7 +16,7 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 
 _NEIGHBOURS, _WITNESSES = 5, 8
 _APART = 6  # Frames. Nearer ones agree whatever their class is.
-_SHARPNESS = 1.7  # The standard deviation of the evidence, in nats.
+_SHARPNESS = 1.5  # The standard deviation of the evidence, in nats.
 _OWN_PLACE = 0.06  # How much a frame learns from its own place's beliefs, where another's count 1.
 _OFFSET_KEPT = 0.15  # The share of a place's offset that is taken as a sign of its class shares.
 

@@ -32,7 +32,7 @@ class PlaceSettings:
     place_size: float = 0.55
     teaching: float = 0.65
     neighbours: float = 0.35
-    stillness: float = 2.5
+    stillness: float = 3.0
     balancing: float = 3.0
     switching: float = 0.05
     dwell: float = 300.0
