@@ -161,7 +161,8 @@ def main(_: Sequence[str]) -> None:
     by_turn = found.pivot_table("score", ["task", "turn"], "row", sort=False)
     gains = (by_turn[_END] - by_turn[_START]).groupby("task", sort=False)
     first = means(found[found.part.isin(["results", "answers"])])
-    first.loc["turns"], first.loc["the worst turn's change"] = gains.size(), gains.min().map("{:+.1f}".format)
+    first.loc["the worst turn's change"] = gains.min().map("{:+.1f}".format)
+    first.loc["turns"] = gains.size().astype(str)
     others = (means(found[found.part == part]) for part in ("habits", "ablation") if part in _CHOSEN.value)
     for table in (first, *others):
         print(table.rename_axis(None).to_markdown(disable_numparse=True), end="\n\n")

@@ -17,7 +17,6 @@ from tcoh.methods.sst_p.model import sst_p
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 
 _SIZES = (128, 512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 7680)
-_LEARNED = 0.5  # The trust from which a frame counts as learned.
 
 
 class Solved(NamedTuple):
@@ -82,7 +81,7 @@ def solve(
     terms = classifier.terms if trust.any() else classifier.terms[:1]
     classifier = classifier._replace(terms=tuple(map(_compact, terms)))
     hinted = np.isin(archive.files, archive.files[archive.hints.any(axis=1)])
-    learned = (archive.labels >= 0) | hinted | (trust[:count] >= _LEARNED)
+    learned = (archive.labels >= 0) | hinted | (trust[:count] > 0)
     knowledge = PlaceKnowledge(classes, archive, relit, learned, classifier)
     return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
 

@@ -18,6 +18,7 @@ _NEIGHBOURS, _WITNESSES = 5, 8
 _APART = 6  # Frames. Nearer ones agree whatever their class is.
 _SHARPNESS = 1.5  # The standard deviation of the evidence, in nats.
 _OWN_PLACE = 0.06  # How much a frame learns from its own place's beliefs, where another's count 1.
+_SELDOM = 5  # A class that hints name this many times less often than the average is rare.
 _OFFSET_KEPT = 0.15  # The share of a place's offset that is taken as a sign of its class shares.
 
 
@@ -78,7 +79,9 @@ def infer(
     fixed = (
         _OFFSET_KEPT * _SHARPNESS * offsets + familiar - places.lopsided[:, None] * places.around(familiar)
     )
-    stillness, floor = _stillness(frames, points), FLOOR * prior.variances[:, None] ** 2 + TINY
+    stillness = _stillness(frames, points, squares(directions.T).mean())
+    floor = FLOOR * prior.variances[:, None] ** 2 + TINY
+    expected = _expected_shares(frames, places)
 
     def update(number: Array, beliefs: Beliefs) -> Beliefs:
         by_others = _standardised(_taught(beliefs, weights, places, graph), weights)
@@ -91,10 +94,10 @@ def infer(
             beliefs, frames, points, places, graph, stillness
         )
         likelihoods = (1 - floor) * jax.nn.softmax(scores) + floor / classes
-        likelihoods = _balanced(likelihoods, places, settings.balancing)
+        likelihoods = _balanced(likelihoods, places, expected, settings.balancing)
         beliefs = along_time(jnp.where(frames.labelled[:, None], frames.votes, likelihoods), stay)
         return jnp.where(
-            frames.labelled[:, None], frames.votes, _balanced(beliefs, places, settings.balancing)
+            frames.labelled[:, None], frames.votes, _balanced(beliefs, places, expected, settings.balancing)
         )
 
     return jax.lax.fori_loop(0, settings.rounds, update, jnp.full_like(frames.votes, 1 / classes))
@@ -138,8 +141,11 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
     return (inside / (shares + TINY) + (overall - inside) / (1 - shares + TINY)) / 2
 
 
-def _stillness(frames: Frames, points: Rows) -> Float[Array, " classes"]:
-    """From 0 to 1: how much less a class varies within its labelled clips than the classes usually do."""
+def _stillness(frames: Frames, points: Rows, separation: Array) -> Float[Array, " classes"]:
+    """From 0 to 1: how much less a class varies within its labelled clips than any other does.
+
+    What is small beside the `separation` of the classes is noise.
+    """
     votes, labels = frames.votes * frames.labelled[:, None], frames.votes.argmax(axis=1)
     starts = ~frames.follows | (labels != jnp.roll(labels, 1)) | ~jnp.roll(frames.labelled, 1)
     clips, counts = jnp.cumsum(starts | ~frames.labelled) - 1, votes.sum(axis=0)
@@ -147,8 +153,8 @@ def _stillness(frames: Frames, points: Rows) -> Float[Array, " classes"]:
         jax.ops.segment_sum(each, clips, len(clips))[clips] for each in (points, jnp.ones(len(clips)))
     )
     spreads = matmul(squares(points - sums / sizes[:, None]), votes) / jnp.maximum(matmul(~starts, votes), 1)
-    logs = jnp.log(spreads + 1e-4)
-    lower = jnp.maximum(mean(logs, counts > 0) * 2 - 2 * logs, 0) ** 4
+    logs = jnp.where(counts > 0, jnp.log(spreads + separation / 4 + TINY), jnp.inf)
+    lower = jnp.where((counts > 0).sum() > 1, jnp.maximum(jnp.sort(logs)[1] - logs, 0) ** 4, 0)
     return lower / (lower + 1)
 
 
@@ -173,17 +179,25 @@ def _still_evidence(
     return -stillness.max() * (distances / within / widths + jnp.log(widths))
 
 
-def _balanced(beliefs: Beliefs, places: Places, strength: float) -> Beliefs:
-    """Draws each place's class shares toward equal ones. With two classes, the midpoint has done so."""
-    classes = beliefs.shape[1]
-    if classes <= 2:
+def _expected_shares(frames: Frames, places: Places) -> Beliefs:
+    """Equal ones, except for a class that a place's hints all but rule out."""
+    hinted = places.around(frames.votes * ~frames.labelled[:, None]) + TINY
+    shares = jnp.minimum(_SELDOM * hinted / hinted.mean(axis=1, keepdims=True), 1)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _balanced(beliefs: Beliefs, places: Places, expected: Beliefs, strength: float) -> Beliefs:
+    """Draws each place's class shares toward the `expected`. With two classes, the midpoint has done so."""
+    if beliefs.shape[1] <= 2:
         return beliefs
+
+    least = 1e-3 / beliefs.shape[1]
 
     def weighted(biases: Beliefs) -> Beliefs:
         return jax.nn.softmax(jnp.log(beliefs + TINY) + biases)
 
     def step(_: int, biases: Beliefs) -> Beliefs:
-        excess = jnp.log(classes * places.around(weighted(biases)) + 1e-3)
+        excess = jnp.log((places.around(weighted(biases)) + least) / (expected + least))
         return (biases - excess) * strength / (1 + strength)
 
     return weighted(jax.lax.fori_loop(0, 4, step, jnp.zeros_like(beliefs)))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from tcoh.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, ramp, squares
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
 from tcoh.methods.sst_p.inference import Graph
@@ -17,7 +17,7 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
 _FAINT = 0.01  # Beliefs that vary less than this within a place show nothing.
-_MARGIN = 0.15  # Trust rises from 0 to 1 within this share of the bar, on either side.
+_MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
 @jax.jit
@@ -32,34 +32,37 @@ def trust_of(
 ) -> Weights:
     """From 0 to 1, by the weaker of the checks. Labelled frames and padding have 0.
 
+    Beliefs lose as much coherence again as the labels' own guesses have more of it.
     An unfamiliar place may show little of the labels' contrast, provided that its classes come back.
     """
-    shares, bar = beliefs - places.around(beliefs), settings.caution
-    means = class_means(graph.points, frames.votes)
-    coherent = coherence(places, shares, jnp.where(graph.apart, graph.nearest, -1))
-    recurring = ramp(coherence(places, shares, graph.returning), 0.6 * bar, bar)
+    bar, means = settings.caution, class_means(graph.points, frames.votes)
+    witnesses, guesses = jnp.where(graph.apart, graph.nearest, -1), prior.scores.argmax(axis=1)
+    coherent = coherence(places, beliefs, witnesses)
+    coherent -= jnp.maximum(coherence(places, jax.nn.one_hot(guesses, len(means)), witnesses) - coherent, 0)
+
+    recurring = ramp(coherence(places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
-    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means))
-    shown = contrast(frames, places, graph, beliefs, means) * jnp.sqrt(len(means) - 1) / (needed + 0.01)
-    passed = ramp(jnp.minimum(coherent, shown), (1 - _MARGIN) * bar, (1 + _MARGIN) * bar)
-    return jnp.where(bar > 0, passed, 1) * (frames.weights > 0)
+    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) * jnp.sqrt(2 / len(means))
+    shown = contrast(places, graph, beliefs, means) / (needed + 0.01)
+
+    trust = ramp(jnp.minimum(coherent, shown), bar, _MARGIN * bar)
+    return jnp.where(bar > 0, trust, 1) * (frames.weights > 0)
 
 
-def coherence(places: Places, shares: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
+def coherence(places: Places, beliefs: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
     """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance. None is -1."""
-    real = witnesses >= 0
+    shares, real = beliefs - places.around(beliefs), witnesses >= 0
     theirs = (shares[witnesses] * real[..., None]).sum(axis=1) / (real.sum(axis=1, keepdims=True) + TINY)
     agreement, spread = (shares * theirs).sum(axis=1), squares(shares) * real.any(axis=1)
     return places.around(agreement) / (places.around(spread) + _FAINT)
 
 
-def contrast(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Weights:
+def contrast(places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Weights:
     """How far the believed classes differ in the way that the labelled ones do. 1 is just as far."""
     shares, products = places.around(beliefs), matmul(means, means.T)
     found = places.around(((beliefs - shares) * matmul(graph.points, means.T)).sum(axis=1))
     whole = matmul(shares, products.diagonal()) - (matmul(shares, products) * shares).sum(axis=1)
-    # A place may be small, so all the footage has half of the say.
-    return (found + mean(found, frames.weights)) / (whole + mean(whole, frames.weights) + TINY)
+    return found / (whole + TINY)
 
 
 def lean(points: Rows, places: Places, means: Array) -> Weights:

@@ -201,7 +201,8 @@ def test_a_new_model_is_compiled_before_it_predicts(fitted, door, until, cleanup
         for k in range(72):
             if k == 66:
                 until(lambda: tuner.model is not model)
-            yield Shot(0, Frame(door("open" if k < 30 else "shut", k, 32, 32), k, k, ""), True)
+            pixels = np.roll(door("open" if k % 30 < 15 else "shut", k, 32, 32), k % 3, axis=1)
+            yield Shot(0, Frame(pixels, k, k, ""), True)
 
     model, compilers, prepare = load_model(fitted), set(), functools.partial(warm_up, lag=3, unknown=False)
     tuner = BackgroundTuner(make_tuner(model, None, 60), live_source("-"), prepare, None)
@@ -210,4 +211,5 @@ def test_a_new_model_is_compiled_before_it_predicts(fitted, door, until, cleanup
     jax.monitoring.register_event_duration_secs_listener(note)
     cleanup.callback(jax.monitoring.unregister_event_duration_listener, note)
     assert len(list(watch(tuner, shots(), lag=3, unknown=False))) == 72
+    assert len(tuner.model.knowledge.classifier.terms) == 2  # So it needs a program of its own.
     assert compilers and threading.current_thread() not in compilers
