@@ -44,6 +44,13 @@ def test_library_examples_are_short_and_classify_well():
         assert names.pop("accuracy") >= least
 
 
+def test_the_example_of_sst_p_learns_its_new_places():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sst_p.md").read_text("utf-8"), re.DOTALL)
+    exec(example, names := {})
+    assert names["accuracy"] > 0.98
+    assert names["probabilities"].argmax(axis=1).tolist() == [0] * 5
+
+
 def test_every_public_name_is_documented_with_its_real_arguments():
     page = (ROOT / "docs/api.md").read_text("utf-8")
     methods = re.findall(r"`(Model\.\w+)\(", page)
