@@ -28,6 +28,11 @@ SHORT = {  # Flags, and a row that must be printed.
     "run": ("--out=speed.csv --cases=htm_forward --samples=1", r"\| htm_forward \| tcoh \| \d"),
     "scaling": ("--data_dir={data} --methods=memory/sst_m --rows=1 --batches=1", r"sst_m` \| 2 runs.* \| \d"),
     "smoothing": ("--data_dir={data} --sets=coil --steps=10", r"\| sst_s +\| \d"),
+    "unbroken": (
+        "--data_dir={data} --tasks=trains/away --turns=1 --backbone=histograms "
+        "--part=answers --part=habits --part=ablation",
+        r"(?s)10 answers +\| \d.*one right label +\| \d.*caution +\| \d",
+    ),
     "waits": (
         "--backbone=histograms --parts=hours,cameras --hours=0.005 --seconds=1",
         r"(?s)\| 0.005 \| \d.*always \| 5 \| \d",

@@ -74,11 +74,9 @@ def infer(
     offsets = matmul(points - graph.points - mean(points, weights), directions)
     offsets /= jnp.sqrt(mean(by_labels**2, weights).mean() + TINY)
     by_labels = _standardised(by_labels, weights)
-    familiar = prior.scores / (prior.variances[:, None] ** 2 + 0.05)
-    # Labels of only some classes make their whole place look like those classes.
-    fixed = (
-        _OFFSET_KEPT * _SHARPNESS * offsets + familiar - places.lopsided[:, None] * places.around(familiar)
-    )
+    # Labels from several places mostly tell those places apart, until their offsets are gone.
+    familiar = places.cohesion * prior.scores / (prior.variances[:, None] ** 2 + 0.05)
+    fixed = _OFFSET_KEPT * _SHARPNESS * offsets + familiar
     stillness = _stillness(frames, points, squares(directions.T).mean())
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
     expected = _expected_shares(frames, places)
@@ -153,7 +151,7 @@ def _stillness(frames: Frames, points: Rows, separation: Array) -> Float[Array, 
         jax.ops.segment_sum(each, clips, len(clips))[clips] for each in (points, jnp.ones(len(clips)))
     )
     spreads = matmul(squares(points - sums / sizes[:, None]), votes) / jnp.maximum(matmul(~starts, votes), 1)
-    logs = jnp.where(counts > 0, jnp.log(spreads + separation / 4 + TINY), jnp.inf)
+    logs = jnp.where(counts > 0, jnp.log(spreads + separation / 10 + TINY), jnp.inf)
     lower = jnp.where((counts > 0).sum() > 1, jnp.maximum(jnp.sort(logs)[1] - logs, 0) ** 4, 0)
     return lower / (lower + 1)
 

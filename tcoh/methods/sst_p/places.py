@@ -26,14 +26,14 @@ class Places(NamedTuple):
         anchors: Each frame's own. A labelled frame from the footage's places has one of those.
         weights: Each frame's weight in a place's mean.
         strangeness: The squared distance from each frame's scene to the nearest at home.
-        lopsided: From 0 to 1: how far each frame's place has labels of some classes, and none of others.
+        cohesion: Near 1 if the labels are from one place, and near 0 if they are from several.
     """
 
     members: Float[Array, "anchor frame"]
     anchors: Int[Array, " frame"]
     weights: Weights
     strangeness: Weights
-    lopsided: Weights
+    cohesion: Float[Array, ""]
 
     def means(self, values: Array) -> Array:
         """The mean of some values over each anchor's place."""
@@ -79,13 +79,14 @@ def _with_labels(frames: Frames, scenes: Rows, members: Array, anchors: Array, r
     away &= (matmul(away, labels) > 0).sum() > 1
     home = jnp.where(away.any(), away, frames.votes.any(axis=1))
     anchors = jnp.where(away, len(members), jnp.where(frames.labelled, anchors[nearest], anchors))
-    shown = jnp.minimum(matmul(members[:, nearest], labels * ~away[:, None]), 1)
+    shared = jnp.vstack([members[:, nearest] * ~away, away])
+    strays = mean(1 - mean(shared.T, frames.labelled)[anchors], frames.labelled)
     return Places(
         jnp.vstack([members, home]),
         anchors,
         jnp.where(frames.labelled, frames.vote_weights, frames.weights),
         jnp.where(home, distances, 4).min(axis=1),
-        jnp.append(jnp.ptp(shown, axis=1), 0)[anchors],
+        (1 - strays) ** 4,
     )
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from tcoh.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, ramp, squares
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
 from tcoh.methods.sst_p.inference import Graph
@@ -43,7 +43,7 @@ def trust_of(
     recurring = ramp(coherence(places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
     needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) * jnp.sqrt(2 / len(means))
-    shown = contrast(places, graph, beliefs, means) / (needed + 0.01)
+    shown = contrast(frames, places, graph, beliefs, means, recurring) / (needed + 0.01)
 
     trust = ramp(jnp.minimum(coherent, shown), bar, _MARGIN * bar)
     return jnp.where(bar > 0, trust, 1) * (frames.weights > 0)
@@ -57,11 +57,17 @@ def coherence(places: Places, beliefs: Beliefs, witnesses: Int[Array, "frame som
     return places.around(agreement) / (places.around(spread) + _FAINT)
 
 
-def contrast(places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Weights:
-    """How far the believed classes differ in the way that the labelled ones do. 1 is just as far."""
+def contrast(
+    frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, means: Array, pooling: Weights
+) -> Weights:
+    """How far the believed classes differ in the way that the labelled ones do. 1 is just as far.
+
+    A place can learn from the others what the labels hardly show, so all footage counts too, by `pooling`.
+    """
     shares, products = places.around(beliefs), matmul(means, means.T)
     found = places.around(((beliefs - shares) * matmul(graph.points, means.T)).sum(axis=1))
     whole = matmul(shares, products.diagonal()) - (matmul(shares, products) * shares).sum(axis=1)
+    found, whole = (each + pooling * mean(each, frames.weights) for each in (found, whole))
     return found / (whole + TINY)
 
 
@@ -74,5 +80,5 @@ def lean(points: Rows, places: Places, means: Array) -> Weights:
 
 def familiarity(places: Places, prior: Prior) -> Weights:
     """From 0 to 1: how like the labelled frames a place is, by its scenes or by its features."""
-    by_features = (1 - places.around(prior.variances)) * (1 - places.lopsided)
+    by_features = (1 - places.around(prior.variances)) * places.cohesion
     return jnp.maximum(jnp.exp(-(places.around(places.strangeness) ** 4)), by_features)

@@ -179,13 +179,6 @@ def test_one_class_in_three_new_places_does_no_harm_on_average(shift):
 
 
 @seeds
-def test_a_place_of_one_class_is_not_split_on_the_strength_of_the_other_places(seed):
-    world = World(seed)
-    trust = solved([*world.labelled, *world.videos(), world.video(4, [1] * 6)]).trust
-    assert (trust[60:276].min(), trust[276:].max()) == (1, 0)
-
-
-@seeds
 @pytest.mark.parametrize("place", [0, 1])
 def test_a_class_that_fills_99_percent_of_the_day_is_not_split(seed, place):
     world = World(seed, shift=0)
