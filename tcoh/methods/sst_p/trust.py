@@ -42,7 +42,9 @@ def trust_of(
 
     recurring = ramp(coherence(places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
-    needed = (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) * jnp.sqrt(2 / len(means))
+    needed = (
+        (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) / max(len(means) - 1, 1) ** 0.5
+    )
     shown = contrast(frames, places, graph, beliefs, means, recurring) / (needed + 0.01)
 
     trust = ramp(jnp.minimum(coherent, shown), bar, _MARGIN * bar)
