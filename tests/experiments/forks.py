@@ -4,6 +4,7 @@ A line is JSON: a folder, and the arguments. The output goes to `printed` there,
 code. JAX has not started before the fork, so each command chooses its own devices.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -22,5 +23,11 @@ for line in sys.stdin:
     printed = os.open("printed", os.O_WRONLY | os.O_CREAT)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(printed, stream.fileno())
-    runpy.run_module("tcoh", run_name="__main__")
-    sys.exit()
+    try:
+        runpy.run_module("tcoh", run_name="__main__")
+        code = 0
+    except SystemExit as stop:
+        code = stop.code or 0
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(code)  # A library's destructor would abort on joining a thread that only the parent has.

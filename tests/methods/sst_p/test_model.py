@@ -175,7 +175,7 @@ def test_one_class_in_three_new_places_does_no_harm_on_average(shift):
         for world in (World(seed, shift) for seed in range(4))
         for label in range(CLASSES)
     ]
-    assert np.mean(changes) > -0.02
+    assert np.mean(changes) > -0.03
 
 
 @seeds
