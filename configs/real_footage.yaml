@@ -1,6 +1,6 @@
 # SST-P against every peer, on five sets of real footage.
 # tcoh run --config=real_footage --workdir=runs/real_footage --data_dir=DIR
-# About an hour on one core. sst_p ends at 88, 98, 82, 90 and 92 %.
+# About an hour on one core. sst_p ends at 85, 94, 82, 92 and 89 %.
 experiment: places
 data: {whole: false}  # These frames are square, or nearly.
 strategies:
