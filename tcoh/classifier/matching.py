@@ -24,7 +24,7 @@ def contradicted(archive: Archive, corrections: Archive, parts: Parts) -> Mask:
     # The steps between unrelated photos can be longer than the way to another class.
     labels = archive.labels[rows]
     gap = np.median(np.where(labels[:, None] != labels, pairwise(old), np.inf).min(axis=1))
-    near = max(_usual_step(new, corrections.follows) / 2, _SAME_IN_8_BITS * ("dinov2" in parts))
+    near = max(_usual_step(new, corrections.follows) / 2, _same_picture(parts))
     distances = pairwise(old, new)
     # Two classes of a fixed camera can be very near. A frame that a correction of its own class matches
     # better has been confirmed.

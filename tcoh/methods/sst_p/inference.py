@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from tcoh.arrays import matmul
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, eigh, mean, squares, steps_of
@@ -29,14 +29,14 @@ class Graph(NamedTuple):
         points: Less that mean.
         local: Their inner products, as far as two frames share a place.
         nearest: Each frame's nearest others by angle, nearest first.
-        apart: Which of those are a witness: among the nearest few that are not close in time.
+        witnesses: The first few of those that are not close in time. The rest are -1.
         returning: Its nearest among the frames that a likely change of class separates from it, or -1.
     """
 
     points: Rows
     local: Pairs
     nearest: Int[Array, "frame neighbour"]
-    apart: Bool[Array, "frame neighbour"]
+    witnesses: Int[Array, "frame neighbour"]
     returning: Int[Array, "frame witness"]
 
 
@@ -50,11 +50,11 @@ def make_graph(frames: Frames, points: Rows, places: Places, stay: Weights) -> G
     rows, videos, changes = jnp.arange(len(points)), jnp.cumsum(~frames.follows), jnp.cumsum(1 - stay)
     distant = ((abs(rows[:, None] - rows) > _APART) | (videos[:, None] != videos)) & (frames.weights > 0)
     apart = jnp.take_along_axis(distant, nearest, axis=1)
-    apart &= jnp.cumsum(apart, axis=1) <= _WITNESSES
+    witnesses = jnp.where(apart & (jnp.cumsum(apart, axis=1) <= _WITNESSES), nearest, -1)
     later = jnp.where(distant & (abs(changes[:, None] - changes) > 0.85), cosines, -jnp.inf)
     found, returning = jax.lax.top_k(later, min(_WITNESSES, len(points)))
     local = products * places.members[places.anchors]
-    return Graph(centred, local, nearest, apart, jnp.where(jnp.isfinite(found), returning, -1))
+    return Graph(centred, local, nearest, witnesses, jnp.where(jnp.isfinite(found), returning, -1))
 
 
 @jax.jit

@@ -36,9 +36,9 @@ def trust_of(
     An unfamiliar place may show little of the labels' contrast, provided that its classes come back.
     """
     bar, means = settings.caution, class_means(graph.points, frames.votes)
-    witnesses, guesses = jnp.where(graph.apart, graph.nearest, -1), prior.scores.argmax(axis=1)
-    coherent = coherence(places, beliefs, witnesses)
-    coherent -= jnp.maximum(coherence(places, jax.nn.one_hot(guesses, len(means)), witnesses) - coherent, 0)
+    guesses = jax.nn.one_hot(prior.scores.argmax(axis=1), len(means))
+    coherent = coherence(places, beliefs, graph.witnesses)
+    coherent -= jnp.maximum(coherence(places, guesses, graph.witnesses) - coherent, 0)
 
     recurring = ramp(coherence(places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
