@@ -13,7 +13,7 @@ from tcoh.methods.sst_p.metric import Blend, Metric, embed
 
 # Another blend's margin must exceed the first's by this share, over the root of the number of classes.
 # The frames of one class are too alike to count as more than one trial.
-_CLEARLY = 0.8
+_CLEARLY = 0.65
 
 
 @jax.jit
@@ -51,8 +51,8 @@ def choose_blend(
 
 def _second_halves(known: Frames) -> Bool[Array, " frame"]:
     """Marks the second half of each labelled clip. A class's lone stills count as one clip."""
-    labels, count = known.votes.argmax(axis=1), len(known.votes)
-    clips = jnp.cumsum(~known.follows | (labels != jnp.roll(labels, 1)))
-    clips = jnp.where(jnp.bincount(clips, length=count + 1)[clips] > 1, clips, -1 - labels)
+    clips = known.clips
+    is_lone = jnp.bincount(clips, length=len(clips))[clips] == 1
+    clips = jnp.where(is_lone, -1 - known.votes.argmax(axis=1), clips)
     together = (clips[:, None] == clips) & known.labelled
     return 2 * jnp.tril(together, -1).sum(axis=1) >= together.sum(axis=1)

@@ -16,9 +16,9 @@ _INSTANT = 0.25  # Seconds.
 
 def usual_steps(steps: Weights, follows: Bool[Array, " frame"]) -> Weights:
     """The median of the steps nearby."""
-    nearby = jnp.clip(jnp.arange(len(steps))[:, None] + jnp.arange(-_REACH, _REACH + 1), 0, len(steps) - 1)
-    videos = jnp.cumsum(~follows)
-    return median(steps[nearby], follows[nearby] & (videos[nearby] == videos[:, None]))
+    wanted = jnp.arange(len(steps))[:, None] + jnp.arange(-_REACH, _REACH + 1)
+    nearby, videos = jnp.clip(wanted, 0, len(steps) - 1), jnp.cumsum(~follows)
+    return median(steps[nearby], (nearby == wanted) & follows[nearby] & (videos[nearby] == videos[:, None]))
 
 
 @jax.jit

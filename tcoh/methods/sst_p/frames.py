@@ -38,6 +38,12 @@ class Frames(NamedTuple):
     weights: Weights
 
     @property
+    def clips(self) -> Int[Array, " frame"]:
+        """Numbers the runs of one label, from 0. A frame with no label is a run of its own."""
+        labels = jnp.where(self.labelled, self.votes.argmax(axis=1), -1)
+        return jnp.cumsum(~(self.follows & self.labelled & (labels == jnp.roll(labels, 1)))) - 1
+
+    @property
     def vote_weights(self) -> Weights:
         """The weight of each vote, scaled so that every class's votes weigh the same in all."""
         totals = self.votes.sum(axis=0)
@@ -51,17 +57,21 @@ def distinct_frames(
     labels: Int[Array, " frame"],
     hints: Beliefs,
     videos: Int[Array, " frame"],
-    times: Float[Array, " frame"],
+    times: tuple[Float[Array, " frame"], Float[Array, " frame"]],
     held: Float[Array, " frame"],
     mask: Bool[Array, " frame"],
 ) -> tuple[Frames, Int[Array, " frame"]]:
-    """Sorts the frames, and merges each with its copies. Also gives the row that stands for each frame."""
+    """Sorts the frames, and merges each with its copies. Also gives the row that stands for each frame.
+
+    A frame's second is the sum of its `times`, of which the second is the first's rounding error.
+    """
     votes = jnp.where(labels[:, None] < 0, hints, jax.nn.one_hot(labels, hints.shape[1]))
     votes = jnp.where(mask[:, None], votes, 0)
-    order = jnp.lexsort((times, videos, ~mask))
+    order = jnp.lexsort((times[1], times[0], videos, ~mask))
     features = jnp.where(mask[:, None], jnp.hstack(list(views.values())), 0)
     reach = _COPY * _class_variance(features, votes)
-    labels, videos, times, held, mask = (each[order] for each in (labels, videos, times, held, mask))
+    labels, videos, held, mask = (each[order] for each in (labels, videos, held, mask))
+    elapsed = sum(each[order] - jnp.roll(each[order], 1) for each in times)
     follows = mask & (jnp.diff(videos, prepend=videos[0] - 1) == 0)
     alike = follows & (labels == jnp.roll(labels, 1))
 
@@ -72,7 +82,7 @@ def distinct_frames(
     kept = jax.lax.scan(step, order[0], (order, alike))[1] & mask
     slots, count = jnp.cumsum(kept) - 1, len(kept)
     rows, real = jnp.nonzero(kept, size=count)[0], jnp.arange(count) < kept.sum()
-    gaps = jnp.where(follows, jnp.maximum(times - jnp.roll(times + held, 1), 0), 0)
+    gaps = jnp.where(follows, jnp.maximum(elapsed - jnp.roll(held, 1), 0), 0)
     held = jnp.zeros(count).at[slots].add(jnp.where(mask, held + gaps * ~kept, 0))
     unlabelled = real & (labels[rows] < 0)
     usual = median(gaps, follows & (labels < 0))

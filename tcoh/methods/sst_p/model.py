@@ -14,6 +14,7 @@ from tcoh.methods.sst_p import blend, chain, classifier, inference, metric, plac
 from tcoh.methods.sst_p.algebra import Beliefs, Weights, steps_of
 from tcoh.methods.sst_p.classifier import Classifier, Prior, as_views
 from tcoh.methods.sst_p.frames import Frames, distinct_frames
+from tcoh.methods.sst_p.graph import make_graph
 from tcoh.methods.sst_p.metric import Blend
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 
@@ -106,7 +107,7 @@ def sst_p(
     frames = frames._replace(views={})  # They take as much memory as the points.
     found = steps.find_places(frames, points, settings)
     stay = steps.stay_chances(steps_of(points), frames.gaps, frames.follows, settings)
-    graph = inference.make_graph(frames, points, found, stay)
+    graph = make_graph(frames, points, found, stay)
     beliefs = steps.infer(frames, points, found, graph, prior, stay, settings)
     trusted = steps.trust(frames, points, found, graph, prior, beliefs, settings)
     del graph
@@ -137,10 +138,8 @@ def in_order(
     hints = np.zeros((count, classes), np.float32) if hints is None else hints
     held = np.zeros(count, np.float32) if held is None else held
     chex.assert_shape(hints, (count, classes))
-    if isinstance(times, np.ndarray):  # Seconds since 1970 would not survive float32.
-        times = (
-            times - times[np.unique(videos, return_index=True)[1]][np.unique(videos, return_inverse=True)[1]]
-        )
+    rounded = times.astype(np.float32)  # Seconds since 1970 need two float32.
+    times = rounded, (times - rounded).astype(np.float32)
     return distinct_frames(views, scenes, labels, settings.hint_weight * hints, videos, times, held, mask)
 
 

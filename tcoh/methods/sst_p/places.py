@@ -40,6 +40,10 @@ class Places(NamedTuple):
         members = self.members * self.weights
         return matmul(members / (members.sum(axis=1, keepdims=True) + TINY), values)
 
+    def totals(self, values: Array) -> Array:
+        """The plain sum of some values over each frame's place."""
+        return matmul(self.members, values)[self.anchors]
+
     def around(self, values: Array) -> Array:
         """The mean of some values over each frame's place."""
         return self.means(values)[self.anchors]
@@ -75,11 +79,11 @@ def _with_labels(frames: Frames, scenes: Rows, members: Array, anchors: Array, r
     """
     distances, labels = squared_distances(scenes, scenes), frames.votes * frames.labelled[:, None]
     to_footage = jnp.where(frames.weights > 0, distances, jnp.inf)
-    nearest, away = to_footage.argmin(axis=1), frames.labelled & (to_footage.min(axis=1) > reach)
-    away &= (matmul(away, labels) > 0).sum() > 1
-    home = jnp.where(away.any(), away, frames.votes.any(axis=1))
-    anchors = jnp.where(away, len(members), jnp.where(frames.labelled, anchors[nearest], anchors))
-    shared = jnp.vstack([members[:, nearest] * ~away, away])
+    nearest, apart = to_footage.argmin(axis=1), frames.labelled & (to_footage.min(axis=1) > reach)
+    apart &= (matmul(apart, labels) > 0).sum() > 1
+    home = jnp.where(apart.any(), apart, frames.votes.any(axis=1))
+    anchors = jnp.where(apart, len(members), jnp.where(frames.labelled, anchors[nearest], anchors))
+    shared = jnp.vstack([members[:, nearest] * ~apart, apart])
     strays = mean(1 - mean(shared.T, frames.labelled)[anchors], frames.labelled)
     return Places(
         jnp.vstack([members, home]),

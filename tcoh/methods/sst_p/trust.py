@@ -5,18 +5,20 @@ Inference splits any footage into classes, even footage that shows only one. A t
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array
 
 from tcoh.arrays import matmul
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
-from tcoh.methods.sst_p.inference import Graph
+from tcoh.methods.sst_p.graph import Graph, Witnesses, witnessed
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
-_FAINT = 0.01  # Beliefs that vary less than this within a place show nothing.
+_FAINT = 0.01  # Beliefs that vary less than this show nothing.
+_ERRORS = 2  # Standard errors within which a place is judged as all the footage is.
+_BY_CHANCE = 3  # Episodes that would agree with each other whatever they showed.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
@@ -37,10 +39,11 @@ def trust_of(
     """
     bar, means = settings.caution, class_means(graph.points, frames.votes)
     guesses = jax.nn.one_hot(prior.scores.argmax(axis=1), len(means))
-    coherent = coherence(places, beliefs, graph.witnesses)
-    coherent -= jnp.maximum(coherence(places, guesses, graph.witnesses) - coherent, 0)
+    coherent = coherence(frames, places, beliefs, graph.witnesses)
+    coherent -= jnp.maximum(coherence(frames, places, guesses, graph.witnesses) - coherent, 0)
+    coherent *= graph.episodes / (graph.episodes + _BY_CHANCE)
 
-    recurring = ramp(coherence(places, beliefs, graph.returning), 0.6 * bar, bar)
+    recurring = ramp(coherence(frames, places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
     needed = (
         (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) / max(len(means) - 1, 1) ** 0.5
@@ -51,12 +54,18 @@ def trust_of(
     return jnp.where(bar > 0, trust, 1) * (frames.weights > 0)
 
 
-def coherence(places: Places, beliefs: Beliefs, witnesses: Int[Array, "frame some"]) -> Weights:
-    """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance. None is -1."""
-    shares, real = beliefs - places.around(beliefs), witnesses >= 0
-    theirs = (shares[witnesses] * real[..., None]).sum(axis=1) / (real.sum(axis=1, keepdims=True) + TINY)
-    agreement, spread = (shares * theirs).sum(axis=1), squares(shares) * real.any(axis=1)
-    return places.around(agreement) / (places.around(spread) + _FAINT)
+def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witnesses) -> Weights:
+    """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance.
+
+    A place's own figure is noisy if it has few frames or hardly a change, so it is drawn to the footage's.
+    """
+    shares = beliefs - places.around(beliefs)
+    agreement = (shares * witnessed(shares, witnesses)).sum(axis=1)
+    spread = squares(shares) * (witnesses >= 0).any(axis=1)
+    overall = mean(agreement, frames.weights) / (mean(spread, frames.weights) + _FAINT)
+    total = places.totals(frames.weights * spread) + TINY
+    own, error = places.totals(frames.weights * agreement) / total, _ERRORS / jnp.sqrt(total)
+    return jnp.clip(overall, own - error, own + error)
 
 
 def contrast(

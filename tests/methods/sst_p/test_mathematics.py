@@ -15,10 +15,12 @@ from sklearn.kernel_ridge import KernelRidge
 from tcoh.methods.sst_p import algebra, inference
 from tcoh.methods.sst_p.chain import along_time, stay_chances
 from tcoh.methods.sst_p.classifier import Classifier, Prior, fit_residuals, fit_votes, regress, reported
+from tcoh.methods.sst_p.graph import make_graph
 from tcoh.methods.sst_p.metric import Damping, ViewMap, blended, embed, fit_metric
 from tcoh.methods.sst_p.model import in_order
 from tcoh.methods.sst_p.places import Places, find_places
 from tcoh.methods.sst_p.settings import DEFAULTS
+from tcoh.methods.sst_p.trust import coherence
 
 
 def normal(*shape, seed=0):
@@ -58,6 +60,12 @@ def test_copies_merge_into_one_frame_that_weighs_the_root_of_its_time():
     assert slots.tolist() == [0, 1, 2, 2, 2, 2, 3, 4]
     assert frames.follows.tolist() == [False] * 3 + [True] * 2 + [False] * 3
     np.testing.assert_allclose(frames.weights, [0, 0, 1.5, 0.75, 0.75, 0, 0, 0], atol=1e-5)
+
+
+def test_seconds_since_1970_keep_their_order_and_their_gaps():
+    times = np.array([0, 1.8e9 + 0.75, 1.8e9, 1.8e9 + 0.25])
+    frames, slots = in_order({"a": 9 * np.eye(4)}, np.array([0, 1, -1, -1]), np.array([0, 1, 1, 1]), times, 2)
+    assert (slots.tolist(), frames.gaps.tolist()) == ([0, 3, 1, 2], [0, 0, 0.25, 0.5])
 
 
 def test_every_class_has_the_same_weight_however_many_labels_it_has():
@@ -138,14 +146,29 @@ def two_places(count):
 
 def graph_of(points, places):
     frames = frames_of({"a": points}, np.zeros(len(points), int))._replace(weights=np.ones(len(points)))
-    return inference.make_graph(frames, points, places, np.sign(np.arange(len(points)) % 10))
+    return make_graph(frames, points, places, np.sign(np.arange(len(points)) % 10))
 
 
-def test_neighbours_are_the_nearest_by_angle_once_each_places_mean_is_gone():
+def test_witnesses_are_the_nearest_by_angle_from_other_moments_once_each_places_mean_is_gone():
     (where, places), points = two_places(30), normal(30, 5)
     centred = points - np.array([points[where == place].mean(axis=0) for place in where])
     graph = graph_of(points + 7 * where[:, None], places)
-    np.testing.assert_array_equal(graph.nearest, cdist(centred, centred, "cosine").argsort(axis=1)[:, 1:21])
+    rows = np.arange(30)[:, None]
+    angles = np.where(abs(rows - rows.T) > 6, cdist(centred, centred, "cosine"), np.inf)
+    np.testing.assert_array_equal(graph.witnesses, angles.argsort(axis=1)[:, :8])
+    angles[rows // 10 == rows.T // 10] = np.inf
+    np.testing.assert_array_equal(graph.returning, angles.argsort(axis=1)[:, :8])
+
+
+@pytest.mark.parametrize(("count", "expected"), [(8, 2 / 3.06), (800, 2 / 200**0.5)])
+def test_a_place_is_judged_apart_from_the_rest_once_it_has_frames_enough(count, expected):
+    """Two of three places have witnesses that always agree, and the last has ones that agree by chance."""
+    where, classes = np.repeat([0, 0, 1], count // 2), np.arange(count // 2 * 3) % 2
+    places = Places(np.eye(2)[where].T, where, np.ones(len(where)), None, None)
+    frames = frames_of({"a": normal(len(where), 5)}, classes)._replace(weights=np.ones(len(where)))
+    witnesses = np.where(where[:, None] == 0, classes[:, None], count + np.arange(2))
+    found = coherence(frames, places, np.eye(2)[classes], witnesses)
+    np.testing.assert_allclose(found[-1], expected, rtol=1e-4)
 
 
 def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():
