@@ -85,31 +85,30 @@ def answers(trial: Trial) -> Scores:
 
 def habits(trial: Trial) -> Scores:
     """The same footage, brought in other ways."""
-    videos, daily = trial.turn.videos, trial.fresh()
-    for video in reversed(trial.videos):
-        daily.tune(video)
-    halves = [half for each in videos for half in (each[: len(each) // 2], each[len(each) // 2 :])]
-    run = videos[0][videos[0].run == videos[0].run.max()]
-    model = trial.fitted.state
+    videos, model = trial.turn.videos, trial.fitted.state
+
+    def after(footage: Sequence[Path], **options: float) -> float:
+        return trial.scored(trial.fresh().tune(footage, **options).state.knowledge)
+
+    yield "one call", trial.scored(trial.tuned.state.knowledge)
+    daily = functools.reduce(tcoh.Model.tune, reversed(trial.videos), trial.fresh())
+    yield "a call for each video, last first", trial.scored(daily.state.knowledge)
+
     tuner = make_tuner(model, None, FIRST_BATCH)
     shots = read_shots(sources_of(trial.videos, print), model.size, None, None, model.framing, paced=True)
     tuner.feed(frame for chunk in encode_shots(shots, model.encoder) for frame in chunk.novel())
     tuner.flush()
-    for name, state in {
-        "one call": trial.tuned.state,
-        "a call for each video, last first": daily.state,
-        "each video cut in two": trial.fresh().tune([video_of(each) for each in halves if len(each)]).state,
-        "each picture held for five frames": trial.fresh()
-        .tune([video_of(_held(each)) for each in videos])
-        .state,
-        "`--fps=0`": trial.fresh().tune(trial.videos, fps=0).state,
-        "`--fps=10`": trial.fresh().tune(trial.videos, fps=10).state,
-        "as `watch` learns": tuner.result(),
-        "one call, then one right label": tcoh.Model(trial.tuned.state)
-        .tune(labelled=clips_of([run[:10]]))
-        .state,
-    }.items():
-        yield name, trial.scored(state.knowledge)
+    yield "as `watch` learns", trial.scored(tuner.result().knowledge)
+
+    halves = [half for each in videos for half in (each[: len(each) // 2], each[len(each) // 2 :])]
+    yield "each video cut in two", after([video_of(each) for each in halves if len(each)])
+    yield "each picture held for five frames", after([video_of(_held(each)) for each in videos])
+    for fps in (0, 10):
+        yield f"`--fps={fps}`", after(trial.videos, fps=fps)
+
+    run = videos[0][videos[0].run == videos[0].run.max()]
+    corrected = tcoh.Model(trial.tuned.state).tune(labelled=clips_of([run[:10]]))
+    yield "one call, then one right label", trial.scored(corrected.state.knowledge)
 
 
 def ablation(trial: Trial) -> Scores:

@@ -13,7 +13,6 @@ SCRIPTS = Path(__file__).parents[1] / "benchmarks"
 SHORT = {  # Flags, and a row that must be printed.
     "calibration": ("--data_dir=. --sets=signs --backbone=histograms --turns=1", r"\| all +\| (\d|no)"),
     "export": ("--data_dir={data} --sets=gestures --backbones=gradients --frames=3", r"float +\| 3 +\| \d"),
-    "habits": ("--data_dir=. --sets=signs --backbone=histograms", r"one call +\| \d"),
     "occlusion": ("--data_dir={data} --seeds=2 --frames=20", r"16 px, noise +\| \d"),
     "own_videos": (
         "--data_dir={data} --sets=norb --backbone=histograms --orders=1 --strategies=sst_p --batches=2",

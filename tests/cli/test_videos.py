@@ -77,14 +77,6 @@ def only(method):
 
 
 @pytest.fixture
-def confuses_the_car(request, method):
-    reason = "on histograms, SST-P learns one side of the car as the animal, and ends at 94 %"
-    request.applymarker(
-        pytest.mark.xfail(method == "sst_p", reason=reason, raises=AssertionError, strict=False)
-    )
-
-
-@pytest.fixture
 def model(footage, tmp_path):
     return shutil.copy(footage / "tuned", tmp_path / "model")
 
@@ -176,14 +168,15 @@ def test_a_new_class_with_an_awkward_name_and_undo(tcoh, footage, model, tmp_pat
     assert "no tuning to undo" in tcoh("undo", model).err
 
 
-@pytest.mark.usefixtures("confuses_the_car")
-def test_tuning_in_two_calls_works_like_one(tcoh, footage, tmp_path):
+def test_tuning_in_two_calls_works_like_one(tcoh, footage, method, tmp_path):
     shutil.copy(footage / "fitted", model := tmp_path / "model")
     for day in ("day1", "day2"):
         report = tcoh("tune", model, footage / f"unlabelled/{day}.mp4", f"--out={model}").out
         assert "Read 600 frames" in report
         assert "Took back" not in report
-    assert accuracy(tcoh, model, footage) > 0.97
+    found = accuracy(tcoh, model, footage)
+    assert found > {"sst_p": 0.95, "sst_m": 0.97}[method]
+    assert found >= accuracy(tcoh, footage / "tuned", footage) - 0.01
 
 
 def accuracy(tcoh, model, footage):
@@ -200,7 +193,6 @@ def test_an_empty_scene_in_every_labelled_clip_does_not_stop_tuning(tcoh, footag
     assert accuracy(tcoh, tmp_path / "m", footage) > before + 0.1
 
 
-@pytest.mark.usefixtures("confuses_the_car")
 def test_a_correction_replaces_an_earlier_label(tcoh, footage, method, tmp_path):
     wrong = shutil.copytree(footage / "labelled", tmp_path / "wrong")
     for one, other in (("car", "truck"), ("truck", "car")):
@@ -211,7 +203,6 @@ def test_a_correction_replaces_an_earlier_label(tcoh, footage, method, tmp_path)
     assert accuracy(tcoh, tmp_path / "m", footage) > 0.95
 
 
-@pytest.mark.usefixtures("confuses_the_car")
 def test_footage_with_no_cuts_gives_the_empty_scene_no_class(tcoh, footage, model, tmp_path):
     frames = []
     for folder in sorted((footage / "test").iterdir()):

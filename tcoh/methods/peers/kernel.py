@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from tcoh.arrays import map_frames, matmul, squared_distances, take_frames
-from tcoh.methods.sst_p.algebra import PENALTY
+from tcoh.methods.sst_p.algebra import ridge_factor, ridge_solve
 from tcoh.methods.sst_p.classifier import probabilities
 from tcoh.seam import Learner, Outputs, TakesTargets, Targets
 
@@ -27,11 +27,11 @@ class Regression(NamedTuple):
 @jax.jit
 def regress(points: Points, desired: Outputs, weights: Float[Array, " time"]) -> Regression:
     """The bandwidth is the mean squared distance between the rows that have a weight."""
-    distances, roots = squared_distances(points, points), jnp.sqrt(weights)[:, None]
-    bandwidth = jnp.maximum(distances.mean(where=roots * roots.T > 0), 1e-6)
-    system = roots * jnp.exp(distances / -bandwidth) * roots.T + PENALTY * jnp.eye(len(points))
-    solved = jax.scipy.linalg.solve(system, roots * (desired - 1 / desired.shape[1]), assume_a="pos")
-    return Regression(points, desired, weights, roots * solved, bandwidth)
+    distances = squared_distances(points, points)
+    bandwidth = jnp.maximum(distances.mean(where=weights[:, None] * weights > 0), 1e-6)
+    factor = ridge_factor(jnp.exp(distances / -bandwidth), weights)
+    coefficients = ridge_solve(factor, weights, desired - 1 / desired.shape[1])
+    return Regression(points, desired, weights, coefficients, bandwidth)
 
 
 @jax.jit
