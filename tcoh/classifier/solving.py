@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tcoh.arrays import pad_rows
-from tcoh.classifier.archive import GENERAL, SHAPES, Archive, Parts, arranged, thinned
+from tcoh.classifier.archive import COLOURS, GENERAL, SHAPES, Archive, Parts, arranged, thinned
 from tcoh.classifier.model import PlaceKnowledge
 from tcoh.features.relighting import LABELLED, UNLABELLED, Relit
 from tcoh.methods.sst_p.classifier import Term
@@ -73,7 +73,9 @@ def solve(
             classes=len(classes),
             hints=hints,
             relit=(views_of(changes[0], parts), views_of(changes[1], parts)),
-            blends=[{name: blend[name] for name in inputs["features"]} for blend in (GENERAL, SHAPES)],
+            blends=[
+                {name: blend[name] for name in inputs["features"]} for blend in (GENERAL, SHAPES, COLOURS)
+            ],
             most_labels=padded_size(((archive.labels >= 0) | archive.hints.any(axis=1)).sum()),
             settings=settings if (archive.labels < 0).any() else dataclasses.replace(settings, rounds=0),
         )

@@ -11,9 +11,9 @@ from tcoh.methods.sst_p.algebra import TINY, mean, ridge_factor, ridge_solve
 from tcoh.methods.sst_p.frames import Frames
 from tcoh.methods.sst_p.metric import Blend, Metric, embed
 
-# Another blend's margin must exceed the first's by this share, over the root of the number of classes.
-# The frames of one class are too alike to count as more than one trial.
-_CLEARLY = 0.65
+# Another blend's margin must exceed the first's by this share, over the number of classes.
+# The clips of a few classes often differ by an accident of light or place, which edges and colours see best.
+_CLEARLY = 2.0
 
 
 @jax.jit
@@ -44,7 +44,7 @@ def choose_blend(
 
     scores = jax.lax.map(held_out_scores, table)
     margins = mean(((scores * right).sum(axis=2) - jnp.where(right, -1, scores).max(axis=2)).T, testable)
-    best = margins.at[0].add(_CLEARLY * abs(margins[0]) / jnp.sqrt(both.sum() + TINY)).argmax()
+    best = margins.at[0].add(_CLEARLY * abs(margins[0]) / jnp.maximum(both.sum(), 1)).argmax()
     guesses = jax.nn.one_hot(scores[best].argmax(axis=1), targets.shape[1])
     return dict(zip(metric, table[best], strict=True)), matmul(targets.T * testable, guesses)
 

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from tcoh.arrays import matmul
 from tcoh.methods.sst_p.algebra import TINY, Beliefs, Pairs, Rows, Weights, squares
 from tcoh.methods.sst_p.frames import Frames
 from tcoh.methods.sst_p.places import Places
 
-Witnesses = Int[Array, "frame witness"]  # Rows of unlabelled frames, or -1 for none.
+Witnesses = Int[Array, "frame witness"]  # Rows of other frames, or -1 for none.
 
-_WITNESSES = 8
+_NEIGHBOURS, _WITNESSES = 5, 8
 _APART = 6  # Frames. Nearer ones agree whatever their class is.
 _LIKELY_CHANGE = 0.85  # The expected number of times that the chain draws the class afresh.
 
@@ -24,16 +24,16 @@ class Graph(NamedTuple):
     Attributes:
         points: Less their place's mean.
         local: Their inner products, as far as two frames share a place.
-        witnesses: Each frame's nearest others that are not close in time.
+        neighbours: Each frame's nearest others.
+        witnesses: Its nearest among the unlabelled frames that are not close in time.
         returning: Its nearest among those that a likely change of class separates from it.
-        episodes: How often the chain draws the class of an unlabelled frame afresh, in expectation.
     """
 
     points: Rows
     local: Pairs
+    neighbours: Witnesses
     witnesses: Witnesses
     returning: Witnesses
-    episodes: Float[Array, ""]
 
 
 @jax.jit
@@ -42,15 +42,30 @@ def make_graph(frames: Frames, points: Rows, places: Places, stay: Weights) -> G
     products = matmul(centred, centred.T)
     cosines = products / jnp.sqrt(squares(centred) + TINY)
 
-    def nearest(among: Array) -> Witnesses:
-        found, rows = jax.lax.top_k(jnp.where(among, cosines, -jnp.inf), min(_WITNESSES, len(points)))
+    def nearest(among: Array, count: int = _WITNESSES) -> Witnesses:
+        found, rows = jax.lax.top_k(jnp.where(among, cosines, -jnp.inf), min(count, len(points)))
         return jnp.where(jnp.isfinite(found), rows, -1)
 
     rows, videos, changes = jnp.arange(len(points)), jnp.cumsum(~frames.follows), jnp.cumsum(1 - stay)
     distant = ((abs(rows[:, None] - rows) > _APART) | (videos[:, None] != videos)) & (frames.weights > 0)
     separated = distant & (abs(changes[:, None] - changes) > _LIKELY_CHANGE)
-    local, episodes = products * places.members[places.anchors], matmul(1 - stay, frames.weights > 0)
-    return Graph(centred, local, nearest(distant), nearest(separated), episodes)
+    real = places.weights > 0
+    neighbours = nearest((rows[:, None] != rows) & real[:, None] & real, _NEIGHBOURS)
+    local = products * places.members[places.anchors]
+    return Graph(centred, local, neighbours, nearest(distant), nearest(separated))
+
+
+def diffused(scores: Beliefs, neighbours: Witnesses, share: float) -> Beliefs:
+    """Spreads the scores over the symmetric graph of nearest neighbours."""
+    edges = (neighbours >= 0)[..., None]
+
+    def summed(values: Array) -> Array:
+        return (edges * values[neighbours]).sum(axis=1).at[neighbours].add(edges * values[:, None])
+
+    degrees = summed(jnp.ones_like(scores[:, :1])) + TINY
+    return jax.lax.fori_loop(
+        0, 5, lambda _, now: (1 - share) * scores + share * summed(now) / degrees, scores
+    )
 
 
 def witnessed(values: Beliefs, witnesses: Witnesses) -> Beliefs:

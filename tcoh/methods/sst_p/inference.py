@@ -9,7 +9,7 @@ from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, eigh, mean,
 from tcoh.methods.sst_p.chain import FLOOR, along_time
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
-from tcoh.methods.sst_p.graph import Graph, witnessed
+from tcoh.methods.sst_p.graph import Graph, diffused
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 from tcoh.methods.sst_p.stillness import find_stillness, still_evidence
@@ -43,15 +43,16 @@ def infer(
     stillness = find_stillness(frames, points, places, squares(directions.T).mean())
     novelty = 1 - settings.redundancy * stay[:, None]
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
-    expected = _expected_shares(frames, places)
+    expected = _expected_shares(frames, places, prior)
 
     def update(number: Array, beliefs: Beliefs) -> Beliefs:
         by_others = _standardised(_taught(beliefs, weights, places, graph), weights)
         scores = (1 - settings.teaching) * by_labels + settings.teaching * by_others
+        scores = diffused(scores, graph.neighbours, settings.neighbours)
         powers = (scores**2).mean(axis=1)
         scores *= _SHARPNESS / jnp.sqrt((places.around(powers) + mean(powers, weights)) / 2 + TINY)[:, None]
         scores -= _midpoints(scores, beliefs, places)
-        scores += fixed + settings.neighbours * witnessed(beliefs, graph.witnesses)
+        scores += fixed
         scores += (
             (number > 0) * settings.stillness * still_evidence(stillness, beliefs, weights, places, graph)
         )
@@ -92,10 +93,15 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
     return (inside / (shares + TINY) + (overall - inside) / (1 - shares + TINY)) / 2
 
 
-def _expected_shares(frames: Frames, places: Places) -> Beliefs:
-    """Equal ones, except for a class that a place's hints all but rule out."""
+def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
+    """Equal ones, except as far as the labels alone are sure of a place's frames, or hints rule a class out."""
+    classes, best = prior.scores.shape[1], jax.lax.top_k(prior.scores, 2)[0]
+    sure = jnp.minimum(2 * (best[:, 0] - best[:, 1]) * (1 - prior.variances) ** 2, 1)[:, None]
+    guessed = places.around(
+        sure * jax.nn.one_hot(prior.scores.argmax(axis=1), classes) + (1 - sure) / classes
+    )
     hinted = places.around(frames.votes * ~frames.labelled[:, None]) + TINY
-    shares = jnp.minimum(_SELDOM * hinted / hinted.mean(axis=1, keepdims=True), 1)
+    shares = guessed * jnp.minimum(_SELDOM * hinted / hinted.mean(axis=1, keepdims=True), 1) + TINY
     return shares / shares.sum(axis=1, keepdims=True)
 
 

@@ -18,7 +18,7 @@ Blend = Mapping[str, float | Array]  # Each view's share of the variance.
 
 _MOST_AXES = 256
 _FEW_STEPS = 3.3
-_SOON, _SMALL = 3.0, 2.5  # A step within these seconds, and this many median steps, keeps the class.
+_SOON, _SMALL = 30.0, 2.5  # A step within these seconds, and this many median steps, keeps the class.
 
 
 class Damping(NamedTuple):

@@ -16,9 +16,9 @@ class PlaceSettings:
         relighting: The weight of the relit frames in that, against the neighbouring ones.
         place_size: The squared distance between scenes at which they stop sharing an offset.
         teaching: The share of a frame's evidence that comes from other frames' beliefs, not from the labels.
-        neighbours: The evidence, in nats, of the beliefs of the frames most like a frame.
+        neighbours: The share of a frame's evidence that comes from the frames most like it.
         stillness: The weight of the evidence that a class which was still when labelled is still again.
-        balancing: How strongly a place's class shares are drawn toward equal ones.
+        balancing: How strongly a place's class shares are drawn toward the expected ones.
         switching: The rate at which the class is drawn afresh, for each usual step of the picture.
         dwell: The seconds after which the class is drawn afresh, however little the picture changes.
         redundancy: The share of a frame's evidence that only repeats the last frame's, if the class stays.
@@ -31,8 +31,8 @@ class PlaceSettings:
     whitening: float = 1.4
     relighting: float = 1.0
     place_size: float = 0.55
-    teaching: float = 0.7
-    neighbours: float = 0.9
+    teaching: float = 0.65
+    neighbours: float = 0.35
     stillness: float = 5.0
     balancing: float = 3.0
     switching: float = 0.05

@@ -18,7 +18,6 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
 _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _ERRORS = 2  # Standard errors within which a place is judged as all the footage is.
-_BY_CHANCE = 3  # Episodes that would agree with each other whatever they showed.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
@@ -41,7 +40,6 @@ def trust_of(
     guesses = jax.nn.one_hot(prior.scores.argmax(axis=1), len(means))
     coherent = coherence(frames, places, beliefs, graph.witnesses)
     coherent -= jnp.maximum(coherence(frames, places, guesses, graph.witnesses) - coherent, 0)
-    coherent *= graph.episodes / (graph.episodes + _BY_CHANCE)
 
     recurring = ramp(coherence(frames, places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
