@@ -94,7 +94,7 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
 
 
 def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
-    """Equal ones, except as far as the labels alone are sure of a place's frames, or hints rule a class out."""
+    """Equal ones, except as far as the labels are sure of a place's frames, or hints rule a class out."""
     classes, best = prior.scores.shape[1], jax.lax.top_k(prior.scores, 2)[0]
     sure = jnp.minimum(2 * (best[:, 0] - best[:, 1]) * (1 - prior.variances) ** 2, 1)[:, None]
     guessed = places.around(
