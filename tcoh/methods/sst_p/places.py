@@ -14,7 +14,7 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 
 _ANCHORS = 256
 _WHILE = 200  # Frames over which a scene is averaged.
-_MOVE = 1.2  # A step of the scene, beyond the usual ones, at which the camera has probably moved.
+_MOVE = 0.7  # A step of the scene, beyond the usual ones, at which the camera has probably moved.
 _DOUBT = 25  # Standard errors of a scene's mean, squared, by which a place is widened.
 
 
