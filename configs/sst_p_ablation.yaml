@@ -17,7 +17,6 @@ cases:
   balancing: {sst_p.balancing: 0.0}
   switching: {sst_p.switching: 0.0}
   dwell: {sst_p.dwell: 0.0}
-  redundancy: {sst_p.redundancy: 0.0}
   caution: {sst_p.caution: 0.0}
   one_round: {sst_p.rounds: 1}
   belief_weight: {sst_p.belief_weight: 1.0}

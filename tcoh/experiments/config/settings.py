@@ -67,7 +67,7 @@ RANGES = {
     "backbone.size": (0, 1024),
     "places.frames": (0, 10**7),
     **{f"sst_p.{field.name}": (0, 10**6) for field in dataclasses.fields(PlaceSettings)},
-    **{f"sst_p.{name}": (0, 1) for name in ("teaching", "neighbours", "redundancy", "caution")},
+    **{f"sst_p.{name}": (0, 1) for name in ("teaching", "neighbours", "caution")},
     "sst_p.rounds": (0, 1000),
     "kernel.capacity": (1, 20_000),
     **dict.fromkeys(

@@ -41,7 +41,6 @@ def infer(
     familiar = places.cohesion * prior.scores / (prior.variances[:, None] ** 2 + 0.05)
     fixed = _OFFSET_KEPT * _SHARPNESS * offsets + familiar
     stillness = find_stillness(frames, points, places, squares(directions.T).mean())
-    novelty = 1 - settings.redundancy * stay[:, None]
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
     expected = _expected_shares(frames, places, prior)
 
@@ -56,9 +55,7 @@ def infer(
         scores += (
             (number > 0) * settings.stillness * still_evidence(stillness, beliefs, weights, places, graph)
         )
-        likelihoods = jax.nn.softmax(
-            novelty * jnp.log((1 - floor) * jax.nn.softmax(scores) + floor / classes)
-        )
+        likelihoods = (1 - floor) * jax.nn.softmax(scores) + floor / classes
         likelihoods = _balanced(likelihoods, places, expected, settings.balancing)
         beliefs = along_time(jnp.where(frames.labelled[:, None], frames.votes, likelihoods), stay)
         return jnp.where(
@@ -96,7 +93,8 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
 def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
     """Equal ones, except as far as the labels are sure of a place's frames, or hints rule a class out."""
     classes, best = prior.scores.shape[1], jax.lax.top_k(prior.scores, 2)[0]
-    sure = jnp.minimum(2 * (best[:, 0] - best[:, 1]) * (1 - prior.variances) ** 2, 1)[:, None]
+    lead = places.cohesion * (best[:, 0] - best[:, 1])
+    sure = jnp.minimum(2 * lead * (1 - prior.variances) ** 2, 1)[:, None]
     guessed = places.around(
         sure * jax.nn.one_hot(prior.scores.argmax(axis=1), classes) + (1 - sure) / classes
     )

@@ -21,7 +21,6 @@ class PlaceSettings:
         balancing: How strongly a place's class shares are drawn toward the expected ones.
         switching: The rate at which the class is drawn afresh, for each usual step of the picture.
         dwell: The seconds after which the class is drawn afresh, however little the picture changes.
-        redundancy: The share of a frame's evidence that only repeats the last frame's, if the class stays.
         caution: The bar of the checks that beliefs must pass before the classifier learns from them.
         hint_weight: The weight of a hint, where a label has 1.
         belief_weight: The weight of a belief in the classifier, where a label has 1.
@@ -37,7 +36,6 @@ class PlaceSettings:
     balancing: float = 3.0
     switching: float = 0.05
     dwell: float = 300.0
-    redundancy: float = 0.3
     caution: float = 0.5
     hint_weight: float = 0.1
     belief_weight: float = 0.3

@@ -160,15 +160,18 @@ def test_witnesses_are_the_nearest_by_angle_from_other_moments_once_each_places_
     np.testing.assert_array_equal(graph.returning, angles.argsort(axis=1)[:, :8])
 
 
-@pytest.mark.parametrize(("count", "expected"), [(8, 2 / 3.06), (800, 2 / 200**0.5)])
-def test_a_place_is_judged_apart_from_the_rest_once_it_has_frames_enough(count, expected):
-    """Two of three places have witnesses that always agree, and the last has ones that agree by chance."""
-    where, classes = np.repeat([0, 0, 1], count // 2), np.arange(count // 2 * 3) % 2
-    places = Places(np.eye(2)[where].T, where, np.ones(len(where)), None, None)
-    frames = frames_of({"a": normal(len(where), 5)}, classes)._replace(weights=np.ones(len(where)))
-    witnesses = np.where(where[:, None] == 0, classes[:, None], count + np.arange(2))
-    found = coherence(frames, places, np.eye(2)[classes], witnesses)
-    np.testing.assert_allclose(found[-1], expected, rtol=1e-4)
+def test_coherence_by_hand():
+    """Witnesses always agree in the first place, by chance in the second, and the third has one class."""
+    where, classes = np.arange(12) // 4, np.array([0, 1] * 4 + [0] * 4)
+    places = Places(np.eye(3)[where].T, where, np.ones(12), None, None)
+    frames = frames_of({"a": normal(12, 5)}, classes)._replace(weights=np.ones(12))
+    witnesses = np.array([[0, -1], [1, -1]] * 2 + [[4, 5]] * 4 + [[8, 9]] * 4)
+    overall = (0.5 / 3) / (1 / 3 + 0.01) * 4 / 34
+    np.testing.assert_allclose(
+        coherence(frames, places, np.eye(2)[classes], witnesses)[::4],
+        [(0.5 + 0.01 * overall) / 0.51, 0.01 * overall / 0.51, overall],
+        rtol=1e-4,
+    )
 
 
 def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():
