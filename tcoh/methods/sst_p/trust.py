@@ -18,6 +18,7 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
 _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _FEW = 30  # Frames, which may all be of one class by chance.
+_NOISE = 0.08  # Within this, a place's coherence is that of all the footage.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
@@ -55,15 +56,16 @@ def trust_of(
 def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witnesses) -> Weights:
     """1 if each frame's witnesses have its beliefs, and 0 if they agree only by chance.
 
-    A large place that is believed to show one class has no figure of its own, and takes that of all the footage.
+    A large place that seems to show one class has no figure of its own, and takes that of all the footage.
     """
     shares = beliefs - places.around(beliefs)
     agreement = (shares * witnessed(shares, witnesses)).sum(axis=1)
     spread = squares(shares) * (witnesses >= 0).any(axis=1)
     overall = mean(agreement, frames.weights) / (mean(spread, frames.weights) + _FAINT)
     sizes = matmul(places.members, frames.weights)[places.anchors]
-    overall *= sizes / (sizes + _FEW)
-    return (places.around(agreement) + _FAINT * overall) / (places.around(spread) + _FAINT)
+    borrowed = _FAINT * overall * sizes / (sizes + _FEW)
+    own = (places.around(agreement) + borrowed) / (places.around(spread) + _FAINT)
+    return jnp.clip(overall, own - _NOISE, own + _NOISE)
 
 
 def contrast(

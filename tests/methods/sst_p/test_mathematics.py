@@ -166,10 +166,10 @@ def test_coherence_by_hand():
     places = Places(np.eye(3)[where].T, where, np.ones(12), None, None)
     frames = frames_of({"a": normal(12, 5)}, classes)._replace(weights=np.ones(12))
     witnesses = np.array([[0, -1], [1, -1]] * 2 + [[4, 5]] * 4 + [[8, 9]] * 4)
-    overall = (0.5 / 3) / (1 / 3 + 0.01) * 4 / 34
+    borrowed = (0.5 / 3) / (1 / 3 + 0.01) * 4 / 34
     np.testing.assert_allclose(
         coherence(frames, places, np.eye(2)[classes], witnesses)[::4],
-        [(0.5 + 0.01 * overall) / 0.51, 0.01 * overall / 0.51, overall],
+        [(0.5 + 0.01 * borrowed) / 0.51 - 0.08, 0.01 * borrowed / 0.51 + 0.08, borrowed + 0.08],
         rtol=1e-4,
     )
 
