@@ -128,11 +128,13 @@ def test_the_second_term_is_a_weighted_ridge_regression_on_what_trusted_beliefs_
     np.testing.assert_allclose(regress(term, points + 0.1)[0], peer.predict(points + 0.1), atol=1e-4)
 
 
-def test_a_video_that_moves_has_two_places_and_two_videos_of_one_scene_have_one():
+@pytest.mark.parametrize("move", [1.3, 4])
+def test_a_video_that_moves_has_two_places_and_two_videos_of_one_scene_have_one(move):
     where = np.repeat([2, 0, 1, 1], [2, 60, 60, 60])
     labels, videos = np.array([0, 1] + [-1] * 180), np.repeat([0, 1, 2], [2, 120, 60])
     points = normal(182, 20)
-    frames = frames_of({"a": points}, labels, videos, scenes=1.4 * np.eye(3)[where] + normal(182, 3) / 99)
+    scenes = (move / 2) ** 0.5 * np.eye(3)[where] + normal(182, 3) / 99
+    frames = frames_of({"a": points}, labels, videos, scenes=scenes)
     expected = np.array([points[where == place].mean(axis=0) for place in where])
     np.testing.assert_allclose(find_places(frames, points, DEFAULTS).around(points), expected, atol=1e-3)
     as_one = find_places(frames, points, dataclasses.replace(DEFAULTS, place_size=0.0)).around(points)
@@ -195,6 +197,17 @@ def test_the_midpoint_between_two_classes_does_not_depend_on_their_shares(common
     scores = beliefs @ np.array([[5, -1], [1, 3]])
     found = inference._midpoints(scores, beliefs, place)
     np.testing.assert_allclose(found, np.tile([3, 1], (10, 1)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("variance", "cohesion", "expected"),
+    [(0, 1, [1, 0, 0]), (0.5, 1, [0.5, 0.25, 0.25]), (0, 0, [1 / 3] * 3)],
+)
+def test_shares_are_expected_to_be_equal_unless_labels_of_one_place_are_sure(variance, cohesion, expected):
+    frames = frames_of({"a": normal(4, 5)}, np.array([0, 1, 2, 2]))
+    place = Places(np.ones((1, 4)), np.zeros(4, int), np.ones(4), None, cohesion)
+    prior = Prior(np.tile([0.4, -0.1, -0.3], (4, 1)), np.full(4, variance))
+    np.testing.assert_allclose(inference._expected_shares(frames, place, prior)[0], expected, atol=1e-5)
 
 
 def test_calibration_takes_a_power_that_grows_as_the_scores_shrink():
