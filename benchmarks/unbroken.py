@@ -151,6 +151,19 @@ def means(found: pd.DataFrame) -> pd.DataFrame:
     return found.groupby(["row", "task"], sort=False).score.agg(mean_text).unstack(sort=False)
 
 
+def changes(found: pd.DataFrame) -> pd.DataFrame:
+    """The first row's mean, and each other's change from it: the mean, and the largest of any turn."""
+    moved = found.assign(score=found.score - found.groupby(["task", "turn"]).score.transform("first"))
+    table = moved.groupby(["row", "task"], sort=False).score.agg(_change_text).unstack(sort=False)
+    first = found[found.row == found.row.iloc[0]]
+    table.iloc[0] = first.groupby("task", sort=False).score.mean().map("{:.1f}".format)
+    return table
+
+
+def _change_text(moved: pd.Series) -> str:
+    return f"{moved.mean():+z.1f} ({max(moved, key=abs):+z.0f})"
+
+
 def main(_: Sequence[str]) -> None:
     cache_compilations()
     rows = [row for task in _TASKS.value for row in measure(task)]
@@ -162,7 +175,7 @@ def main(_: Sequence[str]) -> None:
     first = means(found[found.part.isin(["results", "answers"])])
     first.loc["the worst turn's change"] = gains.min().map("{:+.1f}".format)
     first.loc["turns"] = gains.size().astype(str)
-    others = (means(found[found.part == part]) for part in ("habits", "ablation") if part in _CHOSEN.value)
+    others = (changes(found[found.part == part]) for part in ("habits", "ablation") if part in _CHOSEN.value)
     for table in (first, *others):
         print(table.rename_axis(None).to_markdown(disable_numparse=True), end="\n\n")
 

@@ -1,6 +1,6 @@
 # SST-P against every peer, on five sets of real footage.
 # tcoh run --config=real_footage --workdir=runs/real_footage --data_dir=DIR
-# About an hour on one core. sst_p ends at 85, 94, 82, 92 and 89 %.
+# About an hour on one core. sst_p ends at 86, 94, 82, 91 and 88 %.
 experiment: places
 data: {whole: false}  # These frames are square, or nearly.
 strategies:

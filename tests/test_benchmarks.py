@@ -30,7 +30,7 @@ SHORT = {  # Flags, and a row that must be printed.
     "unbroken": (
         "--data_dir={data} --tasks=trains/away --turns=1 --backbone=histograms "
         "--part=answers --part=habits --part=ablation",
-        r"(?s)10 answers +\| \d.*one right label +\| \d.*caution +\| \d",
+        r"(?s)10 answers +\| \d.*one right label +\| [+-]\d.*caution +\| [+-]\d",
     ),
     "waits": (
         "--backbone=histograms --parts=hours,cameras --hours=0.005 --seconds=1",
