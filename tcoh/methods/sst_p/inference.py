@@ -87,7 +87,7 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
     shares, inside, overall = jnp.split(
         places.around(jnp.hstack([beliefs, beliefs * scores, scores])), 3, axis=1
     )
-    return (inside / (shares + TINY) + (overall - inside) / (1 - shares + TINY)) / 2
+    return (inside / (shares + TINY) + (overall - inside) / jnp.maximum(1 - shares, 1e-6)) / 2
 
 
 def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:

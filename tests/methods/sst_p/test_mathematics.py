@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -208,6 +209,11 @@ def test_shares_are_expected_to_be_equal_unless_labels_of_one_place_are_sure(var
     place = Places(np.ones((1, 4)), np.zeros(4, int), np.ones(4), None, cohesion)
     prior = Prior(np.tile([0.4, -0.1, -0.3], (4, 1)), np.full(4, variance))
     np.testing.assert_allclose(inference._expected_shares(frames, place, prior)[0], expected, atol=1e-5)
+
+
+def test_a_place_that_one_class_fills_has_finite_midpoints_when_compiled():
+    place = Places(np.ones((1, 8)), np.zeros(8, int), np.ones(8), None, None)
+    assert np.isfinite(jax.jit(inference._midpoints)(normal(8, 3), np.eye(3)[[0] * 8], place)).all()
 
 
 def test_calibration_takes_a_power_that_grows_as_the_scores_shrink():
