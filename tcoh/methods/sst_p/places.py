@@ -40,6 +40,10 @@ class Places(NamedTuple):
         members = self.members * self.weights
         return matmul(members / (members.sum(axis=1, keepdims=True) + TINY), values)
 
+    def totals(self, values: Array) -> Array:
+        """The plain sum of some values over each frame's place."""
+        return matmul(self.members, values)[self.anchors]
+
     def around(self, values: Array) -> Array:
         """The mean of some values over each frame's place."""
         return self.means(values)[self.anchors]

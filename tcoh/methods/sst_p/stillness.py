@@ -44,7 +44,7 @@ def still_evidence(
 ) -> Beliefs:
     """The log density of a frame under a narrow Gaussian for a still class, and a wide one for the rest."""
     weighted, shares = beliefs * weights[:, None], places.around(beliefs) + TINY
-    products = matmul(graph.local, weighted) / (matmul(places.members, weighted)[places.anchors] + TINY)
+    products = matmul(graph.local, weighted) / (places.totals(weighted) + TINY)
     distances = jnp.maximum(
         squares(graph.points)[:, None] - 2 * products + places.around(beliefs * products) / shares, 0
     )

@@ -62,7 +62,7 @@ def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witne
     agreement = (shares * witnessed(shares, witnesses)).sum(axis=1)
     spread = squares(shares) * (witnesses >= 0).any(axis=1)
     overall = mean(agreement, frames.weights) / (mean(spread, frames.weights) + _FAINT)
-    sizes = matmul(places.members, frames.weights)[places.anchors]
+    sizes = places.totals(frames.weights)
     borrowed = _FAINT * overall * sizes / (sizes + _FEW)
     own = (places.around(agreement) + borrowed) / (places.around(spread) + _FAINT)
     return jnp.clip(overall, own - _NOISE, own + _NOISE)

@@ -152,12 +152,13 @@ def graph_of(points, places):
     return make_graph(frames, points, places, np.sign(np.arange(len(points)) % 10))
 
 
-def test_witnesses_are_the_nearest_by_angle_from_other_moments_once_each_places_mean_is_gone():
+def test_neighbours_and_witnesses_are_the_nearest_by_angle_once_each_places_mean_is_gone():
     (where, places), points = two_places(30), normal(30, 5)
     centred = points - np.array([points[where == place].mean(axis=0) for place in where])
     graph = graph_of(points + 7 * where[:, None], places)
-    rows = np.arange(30)[:, None]
-    angles = np.where(abs(rows - rows.T) > 6, cdist(centred, centred, "cosine"), np.inf)
+    rows, angles = np.arange(30)[:, None], cdist(centred, centred, "cosine")
+    np.testing.assert_array_equal(graph.neighbours, angles.argsort(axis=1)[:, 1:6])
+    angles[abs(rows - rows.T) <= 6] = np.inf
     np.testing.assert_array_equal(graph.witnesses, angles.argsort(axis=1)[:, :8])
     angles[rows // 10 == rows.T // 10] = np.inf
     np.testing.assert_array_equal(graph.returning, angles.argsort(axis=1)[:, :8])
