@@ -155,9 +155,8 @@ def changes(found: pd.DataFrame) -> pd.DataFrame:
     """The first row's mean, and each other's change from it: the mean, and the largest of any turn."""
     moved = found.assign(score=found.score - found.groupby(["task", "turn"]).score.transform("first"))
     table = moved.groupby(["row", "task"], sort=False).score.agg(_change_text).unstack(sort=False)
-    first = found[found.row == found.row.iloc[0]]
-    table.iloc[0] = first.groupby("task", sort=False).score.mean().map("{:.1f}".format)
-    return table
+    top = found[found.row == found.row.iloc[0]].pivot_table("score", "row", "task", sort=False)
+    return pd.concat([top.map("{:.1f}".format), table[1:]])
 
 
 def _change_text(moved: pd.Series) -> str:
