@@ -4,7 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tcoh.classifier.archive import UNTIMED_SECONDS
+from tcoh.classifier.archive import UNTIMED_SECONDS, archive_of, joined
+from tcoh.classifier.model import Knowledge, MemoryKnowledge, VideoModel
+from tcoh.classifier.place_tuning import room_for
+from tcoh.classifier.solving import solve
+from tcoh.features.relighting import never_relit
+from tcoh.methods.sst_m.state import EMPTY, LABELLED
 
 _LAST_LEARNED_VERDICT = 2  # Formats 2 to 4 learn from a frame that is labelled, linked or guessed.
 
@@ -35,3 +40,22 @@ def upgraded_knowledge(arrays: dict[str, Any], version: int) -> dict[str, Any]:
     calibrated = term.pop("calibrated", np.array(False))
     terms = {"0": term | {"rows": np.flatnonzero(learned)}}
     return arrays | {"learned": learned, "terms": terms, "calibrated": calibrated}
+
+
+def to_learn_from(model: VideoModel) -> Knowledge:
+    """The model's knowledge, except that SST-P solves the memory of a model that began in format 1.
+
+    Such a memory holds whole keys. Its guesses are dropped, and its footage becomes one video.
+    """
+    knowledge, encoder = model.knowledge, model.encoder
+    if not isinstance(knowledge, MemoryKnowledge) or len(encoder.views) > 1:
+        return knowledge
+    keys, values, kinds, clips, _ = map(np.asarray, knowledge.memory.entries)
+    labels = np.where(kinds == LABELLED, values.argmax(axis=1), -1)
+    files = np.where(kinds == LABELLED, clips, -1)
+    videos = [np.flatnonzero((files == file) & (kinds != EMPTY)) for file in np.unique(files[kinds != EMPTY])]
+    archive = joined(
+        [archive_of(keys[rows], UNTIMED_SECONDS * np.arange(len(rows)), labels[rows[0]]) for rows in videos]
+    )
+    room = room_for(model.settings, len(knowledge.classes))
+    return solve(knowledge.classes, archive, never_relit(encoder), encoder.views, room).knowledge

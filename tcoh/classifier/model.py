@@ -140,8 +140,9 @@ class VideoModel:
             return self
         history = (Step(self.knowledge, time, description), *self.history)[:UNDO_STEPS]
         knowledge = tuned.knowledge
-        if not isinstance(knowledge, MemoryKnowledge) and not isinstance(self.knowledge, MemoryKnowledge):
-            knowledge = knowledge._replace(answers=self.knowledge.answers if answers is None else answers)
+        if not isinstance(knowledge, MemoryKnowledge):
+            had = () if isinstance(self.knowledge, MemoryKnowledge) else self.knowledge.answers
+            knowledge = knowledge._replace(answers=had if answers is None else answers)
         return dataclasses.replace(self, knowledge=knowledge, history=history)
 
 

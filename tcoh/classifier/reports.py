@@ -68,8 +68,11 @@ def method_report(before: VideoModel, after: VideoModel) -> list[str]:
     """The features, or that a tuning has changed the model's method."""
     if isinstance(after.knowledge, WordKnowledge) and (missing := unmet(after.knowledge)):
         return [f"No footage has shown {some_of(missing)} yet. So SigLIP still predicts each frame, slowly."]
-    if isinstance(before.knowledge, MemoryKnowledge) or not isinstance(after.knowledge, MemoryKnowledge):
+    had_memory, has_memory = (isinstance(each.knowledge, MemoryKnowledge) for each in (before, after))
+    if had_memory == has_memory:
         return features_report(after)
+    if had_memory:
+        return ["The model now learns by SST-P. `tcoh undo` brings back SST-M's memory."]
     return [
         "The model now has SST-M's memory, begun from its labelled frames. `tcoh undo` brings back SST-P."
     ]

@@ -67,15 +67,14 @@ def solve(
     changes = [
         pad_rows(each.changes, quota.most) for each, quota in zip(relit, (LABELLED, UNLABELLED), strict=True)
     ]
+    blends = (GENERAL, SHAPES, COLOURS) if len(inputs["features"]) > 1 else ()
     with threadpool_limits(1):  # LAPACK's threads gain little, and crawl on a busy computer.
         solution = sst_p(
             **inputs,
             classes=len(classes),
             hints=hints,
             relit=(views_of(changes[0], parts), views_of(changes[1], parts)),
-            blends=[
-                {name: blend[name] for name in inputs["features"]} for blend in (GENERAL, SHAPES, COLOURS)
-            ],
+            blends=[{name: blend[name] for name in inputs["features"]} for blend in blends],
             most_labels=padded_size(((archive.labels >= 0) | archive.hints.any(axis=1)).sum()),
             settings=settings if (archive.labels < 0).any() else dataclasses.replace(settings, rounds=0),
         )
@@ -88,10 +87,10 @@ def solve(
     return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
 
 
-def _scenes(keys: np.ndarray, parts: Parts) -> np.ndarray:
-    """As long, whether a backbone has one view of the scene or two."""
+def _scenes(keys: np.ndarray, parts: Parts) -> np.ndarray | None:
+    """As long, whether a backbone has one view of the scene or two. Those of format 1 have none."""
     scenes = [keys[:, part] for name, part in parts.items() if name.startswith("scene")]
-    return np.hstack(scenes).astype(np.float32) * (2 / len(scenes)) ** 0.5
+    return np.hstack(scenes).astype(np.float32) * (2 / len(scenes)) ** 0.5 if scenes else None
 
 
 def _compact(term: Term) -> Term:

@@ -1,6 +1,7 @@
 """Picks the way in which a model learns: SST-P, or a strategy on SST-M's memory."""
 
 from tcoh.classifier import memory_tuning, place_tuning
+from tcoh.classifier.migration import to_learn_from
 from tcoh.classifier.model import MemoryKnowledge, VideoModel
 from tcoh.classifier.place_tuner import PlaceTuner
 from tcoh.classifier.stream import LabelledKeys
@@ -24,8 +25,8 @@ def check_strategy(name: str | None) -> None:
 
 
 def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None = None) -> Tuner:
-    """With no `strategy`, a model goes on learning as it did. `first_batch` is for a live stream."""
-    knowledge = model.knowledge
+    """With no `strategy` it is SST-P, unless the model chose a memory. `first_batch` is for a stream."""
+    knowledge = to_learn_from(model) if strategy in (None, PLACES) else model.knowledge
     if not isinstance(knowledge, MemoryKnowledge) and strategy in (None, PLACES):
         return PlaceTuner(model, knowledge, first_batch)
     if strategy != PLACES and (model.teacher or len(model.framing.regions) > 1):
@@ -39,6 +40,6 @@ def make_tuner(model: VideoModel, strategy: str | None, first_batch: int | None 
 
 def add_labelled(model: VideoModel, labelled: LabelledKeys) -> tuple[VideoModel, Added]:
     """Learns from labelled footage, adding any new classes. A new label replaces an earlier one."""
-    if isinstance(knowledge := model.knowledge, MemoryKnowledge):
+    if isinstance(knowledge := to_learn_from(model), MemoryKnowledge):
         return memory_tuning.add_labelled(model, knowledge, labelled)
     return place_tuning.add_labelled(model, knowledge, labelled)

@@ -59,7 +59,7 @@ class Backbone:
         name: As a model file has it.
         keys: Takes RGB frames in 0..1, and the network's tokens or None.
         views: The parts of a key in order, by name, with their widths. A part whose name starts with `scene`
-            describes the place. A backbone with no such part serves SST-M alone.
+            describes the place.
         memory_view: The part that SST-M's memory keeps.
         network: Its pretrained part, if it has one.
         size: The default side of a frame.

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from tcoh.classifier.answering import Lesson, Pupil, Start, relabelled, start_of, without
 from tcoh.classifier.api import now
-from tcoh.classifier.model import MemoryKnowledge, PlaceKnowledge, VideoModel, WordKnowledge
+from tcoh.classifier.migration import to_learn_from
+from tcoh.classifier.model import Knowledge, MemoryKnowledge, PlaceKnowledge, VideoModel, WordKnowledge
 from tcoh.classifier.model_output import ModelOutput
 from tcoh.classifier.place_tuning import handed_over, room_for
 from tcoh.classifier.solving import solve
@@ -58,7 +59,8 @@ class Session:
         framing: Framing,
         sources: Sequence[Source],
     ) -> None:
-        if opened and isinstance(opened.knowledge, MemoryKnowledge):
+        self._knowledge = to_learn_from(opened) if opened else None
+        if isinstance(self._knowledge, MemoryKnowledge):
             raise InputError(
                 f"{out.path} learns on SST-M's memory, which cannot be reviewed. Name a new model."
             )
@@ -88,8 +90,8 @@ class Session:
             self.work = Work("SigLIP is looking at the footage")
             tuner.flush()
         self.work = Work("Choosing a question")
-        model = tuner.model if tuner else self.opened
-        knowledge = self._classifying(model) if model else None
+        model, known = (tuner.model, tuner.model.knowledge) if tuner else (self.opened, self._knowledge)
+        knowledge = self._classifying(known) if known else None
         self._start = start_of(knowledge, self.encoder)
         desk = self._desk_for(reel, knowledge)
         learned = self._ledger.learned
@@ -128,21 +130,20 @@ class Session:
             desk.record(dataclasses.replace(journal, taught=desk.journal.taught), teaches=False)
             self._start, desk.lessons_changed = start, None
 
-    def _classifying(self, model: VideoModel) -> PlaceKnowledge:
+    def _classifying(self, knowledge: Knowledge) -> PlaceKnowledge:
         """The page needs the backbone's view, even of words whose teacher has not handed over."""
-        knowledge = model.knowledge
         if isinstance(knowledge, PlaceKnowledge):
             return knowledge
         if not isinstance(knowledge, WordKnowledge) or not knowledge.archive.hints.any():
             raise InputError("the footage shows nothing that the words could be tried on")
-        capacity = room_for(model.settings, len(knowledge.classes))
+        capacity = room_for(self._settings, len(knowledge.classes))
         solved = solve(knowledge.classes, knowledge.archive, knowledge.relit, self.encoder.views, capacity)
         return solved.knowledge._replace(teacher=knowledge.teacher)
 
     def _desk_for(self, reel: Reel, knowledge: PlaceKnowledge | None) -> Desk:
         journal = self._journal
-        if self.opened and not isinstance(self.opened.knowledge, MemoryKnowledge):
-            journal, self._ledger = reconciled(journal, self._start, frozenset(self.opened.knowledge.answers))
+        if self._knowledge and not isinstance(self._knowledge, MemoryKnowledge):
+            journal, self._ledger = reconciled(journal, self._start, frozenset(self._knowledge.answers))
         streams = [reel.frames[each.rows.start : each.rows.stop] for each in reel.streams]
         pupil, ledger = Pupil(self.encoder, streams), self._ledger
         desk = Desk(reel, pupil, journal_path(self.out.path), journal)

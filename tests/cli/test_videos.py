@@ -19,6 +19,8 @@ from PIL import Image
 
 from tcoh.classifier import model_file, samples
 from tcoh.classifier.memory_tuning import as_memory
+from tcoh.classifier.migration import to_learn_from
+from tcoh.classifier.model import PlaceKnowledge
 from tcoh.classifier.model_file import load_model
 from tcoh.classifier.readings import Reading
 from tcoh.classifier.smoothing import smooth
@@ -27,6 +29,7 @@ from tcoh.classifier.tuning import make_tuner
 from tcoh.classifier.watch import watch
 from tcoh.cli.main import main
 from tcoh.data.footage import Frame, find_sources, read_frames, write_video
+from tcoh.methods.sst_m.state import LABELLED
 from tcoh.strategies import sst_s_causal
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -344,6 +347,27 @@ def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp
     assert tcoh("undo", model).code == 0
     assert load_model(model).knowledge.classes == ("car", "plane")
     assert tcoh("tune", model, SAMPLES / "model_1.gif", f"--out={model}").code == 0
+    assert isinstance(load_model(model).knowledge, PlaceKnowledge)
+
+
+def test_a_memory_of_format_1_brings_its_frames_and_labels_to_sst_p(tcoh, tmp_path):
+    shutil.copy(SAMPLES / "model_1.tcoh", model := tmp_path / "model")
+    classes, (entries, *_), _ = load_model(model).knowledge
+    archive = to_learn_from(load_model(model)).archive
+    labels = np.where(entries.kinds == LABELLED, entries.values.argmax(axis=1), -1)
+    had = np.column_stack([labels, np.float16(entries.keys)])[entries.kinds > 0]
+    assert sorted(had.tolist()) == sorted(np.column_stack([archive.labels, archive.keys]).tolist())
+
+    before = tcoh("predict", model, SAMPLES / "model_1.gif").out
+    (folder := tmp_path / "more/car").mkdir(parents=True)
+    Image.fromarray(stranger()).save(folder / "one.png")
+    assert "now learns by SST-P" in tcoh("tune", model, f"--labelled={folder.parent}", f"--out={model}").out
+    assert load_model(model).knowledge.classes == classes
+    assert rows(tcoh("predict", model, folder / "one.png"))[0]["label"] == "car"
+    tcoh("undo", model)
+    assert tcoh("predict", model, SAMPLES / "model_1.gif").out == before
+    tcoh("tune", model, SAMPLES / "model_1.gif", f"--out={model}", "--strategy=sst_m")
+    assert not isinstance(load_model(model).knowledge, PlaceKnowledge)
 
 
 def test_default_thinning_keeps_short_clips_and_every_change(tmp_path):

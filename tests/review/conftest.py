@@ -54,7 +54,8 @@ class Client:
     def __init__(self, path, inputs, regions):
         model, sources = load_model(path) if path.exists() else None, sources_of(inputs, print)
         framing = pinned(Framing(regions=parse_regions(regions)), sources)
-        self.session = Session(ModelOutput(path), model, make_encoder("histograms"), framing, sources)
+        encoder = model.encoder if model else make_encoder("histograms")
+        self.session = Session(ModelOutput(path), model, encoder, framing, sources)
         self.http = make_app(self.session).test_client()
         self.session.open(lambda: None)
 

@@ -261,6 +261,15 @@ def test_a_merged_class_is_learned_as_well_as_its_parts_were(review, footage, tm
     )
 
 
+def test_a_model_of_format_1_can_be_reviewed(review, tmp_path):
+    shutil.copy(SAMPLES / "model_1.tcoh", tmp_path / "model.tcoh")
+    classes, client = tcoh.load(tmp_path / "model.tcoh").classes, review(SAMPLES / "model_1.gif")
+    assert tuple(names(client)) == classes
+    client.label(0, 0, classes[0])
+    saved = client.saved()
+    assert (saved.knowledge.classes, len(saved.knowledge.answers), len(saved.history)) == (classes, 1, 2)
+
+
 def test_the_exported_csv_serves_fit_and_imports_again(review, footage, tmp_path):
     client = review()
     client.label(0, 29, "=one")

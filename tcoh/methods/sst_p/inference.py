@@ -92,8 +92,8 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
 
 def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
     """Equal ones, except as far as the labels are sure of a place's frames, or hints rule a class out."""
-    classes, best = prior.scores.shape[1], jax.lax.top_k(prior.scores, 2)[0]
-    lead = places.cohesion * (best[:, 0] - best[:, 1])
+    classes, best = prior.scores.shape[1], jnp.sort(prior.scores)[:, -2:]
+    lead = places.cohesion * (best[:, -1] - best[:, 0])
     sure = jnp.minimum(2 * lead * (1 - prior.variances) ** 2, 1)[:, None]
     guessed = places.around(
         sure * jax.nn.one_hot(prior.scores.argmax(axis=1), classes) + (1 - sure) / classes

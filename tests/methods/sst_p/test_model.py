@@ -224,3 +224,9 @@ def test_frames_that_are_all_alike_give_even_odds(frames):
     keys = np.ones((frames, WIDTH + 5), np.float32)
     classifier = solved([(keys, label) for label in (0, 1, 2, -1)]).classifier
     np.testing.assert_allclose(classifier(keys[:, :WIDTH]), 1 / 3, atol=1e-3)
+
+
+def test_one_class_is_certain():
+    features, labels = np.random.default_rng(0).normal(size=(12, 4)), np.repeat([0, -1], 6)
+    solution = tcoh.sst_p(features, labels, labels, np.arange(12), classes=1)
+    np.testing.assert_allclose([solution.beliefs, solution.classifier(features)], 1, atol=1e-5)
