@@ -108,8 +108,11 @@ def sst_p(
     found = steps.find_places(frames, points, settings)
     stay = steps.stay_chances(steps_of(points), frames.gaps, frames.follows, settings)
     graph = make_graph(frames, points, found, stay)
-    beliefs = steps.infer(frames, points, found, graph, prior, stay, settings)
-    trusted = steps.trust(frames, points, found, graph, prior, beliefs, settings)
+    beliefs, rival = (
+        steps.infer(frames, points, found, graph, prior, stay, each)
+        for each in (settings, trust.bolder(settings))
+    )
+    trusted = steps.trust(frames, points, found, graph, prior, beliefs, rival, settings)
     del graph
     second = steps.fit_residuals(space, frames, points, prior, beliefs, trusted, settings)
     return _solution(frames, slots, (first, second), prior, beliefs, trusted, stay, confusion)

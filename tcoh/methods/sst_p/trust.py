@@ -1,7 +1,9 @@
 """How far the classifier should follow the beliefs, and how far it should stay with the labels.
 
-Inference splits any footage into classes, even footage that shows only one. A true split passes two checks.
+Inference splits any footage into classes, even footage that shows only one. A true split passes three checks.
 """
+
+import dataclasses
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,7 @@ _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and
 _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _FEW = 30  # Frames, which may all be of one class by chance.
 _NOISE = 0.08  # Within this, a place's coherence is that of all the footage.
+_BOLDER = 2.5  # Multiplies the odds of `teaching`.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
@@ -30,10 +33,12 @@ def trust_of(
     graph: Graph,
     prior: Prior,
     beliefs: Beliefs,
+    rival: Beliefs,
     settings: PlaceSettings,
 ) -> Weights:
-    """From 0 to 1, by the weaker of the checks. Labelled frames and padding have 0.
+    """From 0 to 1, by the weakest of the checks. Labelled frames and padding have 0.
 
+    The `rival` beliefs are those that `bolder` settings give.
     Beliefs lose as much coherence again as the labels' own guesses have more of it.
     An unfamiliar place may show little of the labels' contrast, provided that its classes come back.
     """
@@ -49,8 +54,21 @@ def trust_of(
     )
     shown = contrast(frames, places, graph, beliefs, means, recurring) / (needed + 0.01)
 
-    trust = ramp(jnp.minimum(coherent, shown), bar, _MARGIN * bar)
-    return jnp.where(bar > 0, trust, 1) * (frames.weights > 0)
+    weakest = jnp.minimum(jnp.minimum(coherent, shown), stability(frames, places, beliefs, rival))
+    return jnp.where(bar > 0, ramp(weakest, bar, _MARGIN * bar), 1) * (frames.weights > 0)
+
+
+def bolder(settings: PlaceSettings) -> PlaceSettings:
+    """The other frames' beliefs count for more against the labels."""
+    taught = _BOLDER * settings.teaching
+    return dataclasses.replace(settings, teaching=taught / (taught + 1 - settings.teaching))
+
+
+def stability(frames: Frames, places: Places, beliefs: Beliefs, rival: Beliefs) -> Array:
+    """The share of their variance within places that two readings of the footage have in common."""
+    ours, theirs = (each - places.around(each) for each in (beliefs, rival))
+    spread = mean(squares(ours) + squares(theirs), frames.weights) + 2 * _FAINT
+    return jnp.maximum(1 - mean(squares(ours - theirs), frames.weights) / spread, 0) ** 2
 
 
 def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witnesses) -> Weights:
