@@ -13,7 +13,7 @@ _MOST_LISTED = 12
 _MOST_PAIRS = 5
 _MOSTLY_SKIPPED = """Most frames were skipped. They must be in time order, so name a folder of frames, not
 each file in it. Also check that no labelled clip is in two classes."""
-_LEFT_ALONE = """They could show one class as well as several, so for them the model stays with its labels.
+_LEFT_ALONE = """They can be read in several ways, so for them the model stays with its labels.
 A few answers in `tcoh review` would settle it, and so might more footage of the same place."""
 _LOOK_ALIKE = """Check their folders, and label longer or closer clips of them. tcoh sees a small copy of the
 picture, in 8 bits. So a small subject needs a --region, and 16-bit images of low contrast look flat."""

@@ -21,7 +21,7 @@ from tcoh.methods.sst_p.metric import Damping, ViewMap, blended, embed, fit_metr
 from tcoh.methods.sst_p.model import in_order
 from tcoh.methods.sst_p.places import Places, find_places
 from tcoh.methods.sst_p.settings import DEFAULTS
-from tcoh.methods.sst_p.trust import coherence
+from tcoh.methods.sst_p.trust import bolder, coherence, stability
 
 
 def normal(*shape, seed=0):
@@ -176,6 +176,21 @@ def test_coherence_by_hand():
         [(0.5 + 0.01 * borrowed) / 0.51 - 0.08, 0.01 * borrowed / 0.51 + 0.08, borrowed + 0.08],
         rtol=1e-4,
     )
+
+
+@pytest.mark.parametrize(("swapped", "expected"), [(0, 1), (1, (1 - 0.5 / 1.02) ** 2), (4, 0)])
+def test_stability_by_hand(swapped, expected):
+    """The rival swaps the two classes in some of four places."""
+    where, classes = np.arange(16) // 4, np.arange(16) % 2
+    places = Places(np.eye(4)[where].T, where, np.ones(16), None, None)
+    frames = frames_of({"a": normal(16, 5)}, classes)._replace(weights=np.ones(16))
+    readings = np.eye(2)[classes], np.eye(2)[classes ^ (where < swapped)]
+    assert stability(frames, places, *readings) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("teaching", "expected"), [(0, 0), (0.5, 5 / 7), (1, 1)])
+def test_the_rival_reading_has_two_and_a_half_times_the_odds_of_teaching(teaching, expected):
+    assert bolder(dataclasses.replace(DEFAULTS, teaching=teaching)).teaching == pytest.approx(expected)
 
 
 def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():

@@ -116,6 +116,17 @@ def test_a_step_can_be_swapped():
     assert world.accuracy(videos, steps=never) == world.accuracy([]) < world.accuracy(videos)
 
 
+def test_footage_with_a_second_reading_stays_with_the_labels():
+    def fickle(*given):
+        beliefs = tcoh.Steps().infer(*given)
+        return beliefs if given[-1] == tcoh.PlaceSettings() else jnp.roll(beliefs, 1, axis=1)
+
+    world = World(0)
+    videos = world.labelled + world.videos()
+    assert solved(videos).trust.any()
+    assert not solved(videos, steps=tcoh.Steps(infer=fickle)).trust.any()
+
+
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(tcoh.PlaceSettings)])
 def test_each_setting_can_be_zero(name):
     world = World(0)
