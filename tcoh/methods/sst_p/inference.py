@@ -37,7 +37,7 @@ def infer(
     offsets = matmul(points - graph.points - mean(points, weights), directions)
     offsets /= jnp.sqrt(mean(by_labels**2, weights).mean() + TINY)
     by_labels = _standardised(by_labels, weights)
-    # Labels from several places mostly tell those places apart, until their offsets are gone.
+    # Labels with a place for each class mostly tell those places apart, until their offsets are gone.
     familiar = places.cohesion * prior.scores / (prior.variances[:, None] ** 2 + 0.05)
     fixed = _OFFSET_KEPT * _SHARPNESS * offsets + familiar
     stillness = find_stillness(frames, points, places, squares(directions.T).mean())

@@ -1,5 +1,6 @@
 """SST-P from end to end: features, a few labels and times in; beliefs and a classifier out."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -108,11 +109,11 @@ def sst_p(
     found = steps.find_places(frames, points, settings)
     stay = steps.stay_chances(steps_of(points), frames.gaps, frames.follows, settings)
     graph = make_graph(frames, points, found, stay)
-    beliefs, rival = (
+    beliefs, unaided = (
         steps.infer(frames, points, found, graph, prior, stay, each)
-        for each in (settings, trust.bolder(settings))
+        for each in (settings, dataclasses.replace(settings, teaching=trust.UNAIDED))
     )
-    trusted = steps.trust(frames, points, found, graph, prior, beliefs, rival, settings)
+    trusted = steps.trust(frames, points, found, graph, prior, beliefs, unaided, settings)
     del graph
     second = steps.fit_residuals(space, frames, points, prior, beliefs, trusted, settings)
     return _solution(frames, slots, (first, second), prior, beliefs, trusted, stay, confusion)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from tcoh.arrays import matmul, squared_distances
-from tcoh.methods.sst_p.algebra import TINY, Rows, Weights, mean, squares, steps_of
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, squares, steps_of
 from tcoh.methods.sst_p.chain import usual_steps
 from tcoh.methods.sst_p.frames import Frames
 from tcoh.methods.sst_p.settings import PlaceSettings
@@ -26,7 +26,7 @@ class Places(NamedTuple):
         anchors: Each frame's own. A labelled frame from the footage's places has one of those.
         weights: Each frame's weight in a place's mean.
         strangeness: The squared distance from each frame's scene to the nearest at home.
-        cohesion: Near 1 if the labels are from one place, and near 0 if they are from several.
+        cohesion: Near 1 if each place's labels show several classes, and near 0 if a class is a place.
     """
 
     members: Float[Array, "anchor frame"]
@@ -84,14 +84,21 @@ def _with_labels(frames: Frames, scenes: Rows, members: Array, anchors: Array, r
     home = jnp.where(apart.any(), apart, frames.votes.any(axis=1))
     anchors = jnp.where(apart, len(members), jnp.where(frames.labelled, anchors[nearest], anchors))
     shared = jnp.vstack([members[:, nearest] * ~apart, apart])
-    strays = mean(1 - mean(shared.T, frames.labelled)[anchors], frames.labelled)
     return Places(
         jnp.vstack([members, home]),
         anchors,
         jnp.where(frames.labelled, frames.vote_weights, frames.weights),
         jnp.where(home, distances, 4).min(axis=1),
-        (1 - strays) ** 4,
+        _mixing(labels, shared, anchors) ** 4,
     )
+
+
+def _mixing(labels: Beliefs, members: Array, anchors: Array) -> Array:
+    """How often two labels of one place differ, over how often any two do: 1 less Goodman and Kruskal's τ."""
+    counts, labelled = matmul(members, labels)[anchors], labels.any(axis=1)
+    within = 1 - (counts * labels).sum(axis=1) / (counts.sum(axis=1) + TINY)
+    overall = 1 - squares(mean(labels, labelled))
+    return jnp.minimum((mean(within, labelled) + 1e-6) / (overall * labelled.any() + 1e-6), 1)
 
 
 def _running_sums(rows: Rows, carried: Weights) -> Rows:

@@ -3,8 +3,6 @@
 Inference splits any footage into classes, even footage that shows only one. A true split passes three checks.
 """
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -17,11 +15,11 @@ from tcoh.methods.sst_p.graph import Graph, Witnesses, witnessed
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
 
+UNAIDED = 0.95
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
 _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _FEW = 30  # Frames, which may all be of one class by chance.
 _NOISE = 0.08  # Within this, a place's coherence is that of all the footage.
-_BOLDER = 2.5  # Multiplies the odds of `teaching`.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
 
 
@@ -33,12 +31,12 @@ def trust_of(
     graph: Graph,
     prior: Prior,
     beliefs: Beliefs,
-    rival: Beliefs,
+    unaided: Beliefs,
     settings: PlaceSettings,
 ) -> Weights:
     """From 0 to 1, by the weakest of the checks. Labelled frames and padding have 0.
 
-    The `rival` beliefs are those that `bolder` settings give.
+    The `unaided` beliefs are the footage's own split, found with a `teaching` of `UNAIDED`.
     Beliefs lose as much coherence again as the labels' own guesses have more of it.
     An unfamiliar place may show little of the labels' contrast, provided that its classes come back.
     """
@@ -54,21 +52,15 @@ def trust_of(
     )
     shown = contrast(frames, places, graph, beliefs, means, recurring) / (needed + 0.01)
 
-    weakest = jnp.minimum(jnp.minimum(coherent, shown), stability(frames, places, beliefs, rival))
+    weakest = jnp.minimum(jnp.minimum(coherent, shown), 2 * naming(frames, places, graph, unaided, means))
     return jnp.where(bar > 0, ramp(weakest, bar, _MARGIN * bar), 1) * (frames.weights > 0)
 
 
-def bolder(settings: PlaceSettings) -> PlaceSettings:
-    """The other frames' beliefs count for more against the labels."""
-    taught = _BOLDER * settings.teaching
-    return dataclasses.replace(settings, teaching=taught / (taught + 1 - settings.teaching))
-
-
-def stability(frames: Frames, places: Places, beliefs: Beliefs, rival: Beliefs) -> Array:
-    """The share of their variance within places that two readings of the footage have in common."""
-    ours, theirs = (each - places.around(each) for each in (beliefs, rival))
-    spread = mean(squares(ours) + squares(theirs), frames.weights) + 2 * _FAINT
-    return jnp.maximum(1 - mean(squares(ours - theirs), frames.weights) / spread, 0) ** 2
+def naming(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Array:
+    """How the labels' scores correlate with the beliefs. Near 0, the classes could as well be swapped."""
+    shares, scores = beliefs - places.around(beliefs), matmul(graph.points, means.T)
+    spreads = mean(squares(shares), frames.weights) * mean(squares(scores), frames.weights)
+    return mean((shares * scores).sum(axis=1), frames.weights) / (jnp.sqrt(spreads) + TINY)
 
 
 def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witnesses) -> Weights:

@@ -19,9 +19,9 @@ from tcoh.methods.sst_p.classifier import Classifier, Prior, fit_residuals, fit_
 from tcoh.methods.sst_p.graph import make_graph
 from tcoh.methods.sst_p.metric import Damping, ViewMap, blended, embed, fit_metric
 from tcoh.methods.sst_p.model import in_order
-from tcoh.methods.sst_p.places import Places, find_places
+from tcoh.methods.sst_p.places import Places, _mixing, find_places
 from tcoh.methods.sst_p.settings import DEFAULTS
-from tcoh.methods.sst_p.trust import bolder, coherence, stability
+from tcoh.methods.sst_p.trust import coherence, naming
 
 
 def normal(*shape, seed=0):
@@ -178,19 +178,28 @@ def test_coherence_by_hand():
     )
 
 
-@pytest.mark.parametrize(("swapped", "expected"), [(0, 1), (1, (1 - 0.5 / 1.02) ** 2), (4, 0)])
-def test_stability_by_hand(swapped, expected):
-    """The rival swaps the two classes in some of four places."""
-    where, classes = np.arange(16) // 4, np.arange(16) % 2
-    places = Places(np.eye(4)[where].T, where, np.ones(16), None, None)
-    frames = frames_of({"a": normal(16, 5)}, classes)._replace(weights=np.ones(16))
-    readings = np.eye(2)[classes], np.eye(2)[classes ^ (where < swapped)]
-    assert stability(frames, places, *readings) == pytest.approx(expected, abs=1e-5)
+def test_naming_is_the_correlation_within_places_of_the_beliefs_with_the_labels_scores():
+    (where, places), points, direction = two_places(30), normal(30, 5), normal(5, seed=1)
+    graph, classes = graph_of(points, places), (points[:, 0] > 0).astype(int)
+    frames = frames_of({"a": points}, classes)._replace(weights=np.ones(30))
+    shares = classes - np.array([classes[where == place].mean() for place in where])
+    expected = np.corrcoef(shares, graph.points @ direction)[0, 1]
+    found = naming(frames, places, graph, np.eye(2)[classes], np.stack([-direction, direction]))
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(("teaching", "expected"), [(0, 0), (0.5, 5 / 7), (1, 1)])
-def test_the_rival_reading_has_two_and_a_half_times_the_odds_of_teaching(teaching, expected):
-    assert bolder(dataclasses.replace(DEFAULTS, teaching=teaching)).teaching == pytest.approx(expected)
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([0, 1, 0, 1], 1),
+        ([0, 0, 1, 1], 0),
+        ([0, 1, 2, 3], (1 / 2) / (3 / 4)),
+        ([0, 0, 0, 1], (1 / 4) / (3 / 8)),
+    ],
+)
+def test_labels_are_mixed_as_far_as_each_place_shows_several_classes(labels, expected):
+    where = np.array([0, 0, 1, 1])
+    assert _mixing(np.eye(4)[labels], np.eye(2)[where].T, where) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_frame_is_taught_by_other_places_in_full_by_its_own_a_little_and_never_by_itself():

@@ -116,7 +116,7 @@ def test_a_step_can_be_swapped():
     assert world.accuracy(videos, steps=never) == world.accuracy([]) < world.accuracy(videos)
 
 
-def test_footage_with_a_second_reading_stays_with_the_labels():
+def test_footage_whose_own_split_the_labels_cannot_name_stays_with_the_labels():
     def fickle(*given):
         beliefs = tcoh.Steps().infer(*given)
         return beliefs if given[-1] == tcoh.PlaceSettings() else jnp.roll(beliefs, 1, axis=1)
