@@ -39,6 +39,8 @@ def infer(
     by_labels = _standardised(by_labels, weights)
     # Labels with a place for each class mostly tell those places apart, until their offsets are gone.
     familiar = places.cohesion * prior.scores / (prior.variances[:, None] ** 2 + 0.05)
+    # Other evidence grows with the number of classes. In a place that the labels are sure of, so does this.
+    familiar *= max(classes - 1, 1) ** (places.around(_sureness(places, prior)) ** 2)
     fixed = _OFFSET_KEPT * _SHARPNESS * offsets + familiar
     stillness = find_stillness(frames, points, places, squares(directions.T).mean())
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
@@ -90,11 +92,16 @@ def _midpoints(scores: Beliefs, beliefs: Beliefs, places: Places) -> Beliefs:
     return (inside / (shares + TINY) + (overall - inside) / jnp.maximum(1 - shares, 1e-6)) / 2
 
 
+def _sureness(places: Places, prior: Prior) -> Array:
+    """From 0 to 1, in a column: how far one class leads by the labels alone, at a frame that is like them."""
+    best = jnp.sort(prior.scores)[:, -2:]
+    lead = places.cohesion * (best[:, -1] - best[:, 0])
+    return jnp.minimum(2 * lead * (1 - prior.variances) ** 2, 1)[:, None]
+
+
 def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
     """Equal ones, except as far as the labels are sure of a place's frames, or hints rule a class out."""
-    classes, best = prior.scores.shape[1], jnp.sort(prior.scores)[:, -2:]
-    lead = places.cohesion * (best[:, -1] - best[:, 0])
-    sure = jnp.minimum(2 * lead * (1 - prior.variances) ** 2, 1)[:, None]
+    classes, sure = prior.scores.shape[1], _sureness(places, prior)
     guessed = places.around(
         sure * jax.nn.one_hot(prior.scores.argmax(axis=1), classes) + (1 - sure) / classes
     )

@@ -15,6 +15,7 @@ from tcoh.methods.sst_p.settings import PlaceSettings
 _ANCHORS = 256
 _WHILE = 200  # Frames over which a scene is averaged.
 _MOVE = 0.7  # A step of the scene, beyond the usual ones, at which the camera has probably moved.
+_STRICTNESS = 16  # A few labels whose class is their place are enough to mislead.
 _DOUBT = 25  # Standard errors of a scene's mean, squared, by which a place is widened.
 
 
@@ -89,7 +90,7 @@ def _with_labels(frames: Frames, scenes: Rows, members: Array, anchors: Array, r
         anchors,
         jnp.where(frames.labelled, frames.vote_weights, frames.weights),
         jnp.where(home, distances, 4).min(axis=1),
-        _mixing(labels, shared, anchors) ** 4,
+        _mixing(labels, shared, anchors) ** _STRICTNESS,
     )
 
 
