@@ -19,7 +19,8 @@ from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.datasets import load_places
 from tcoh.export.check import footage_sample, measure
 from tcoh.export.writing import onnx_file
-from tcoh.features.encoder import Encoder, make_encoder
+from tcoh.features.encoder import Encoder
+from tcoh.features.registry import make_encoder
 from tcoh.io.compilations import cache_compilations
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds footage/.", required=True)

@@ -18,7 +18,7 @@ from tcoh.data import places
 from tcoh.data.footage import read_all
 from tcoh.features.backbones import SIGLIP
 from tcoh.features.cache import embeddings_of
-from tcoh.features.encoder import make_encoder
+from tcoh.features.registry import make_encoder
 from tcoh.features.teacher import EVERY, teacher_of
 from tcoh.io.compilations import cache_compilations
 from tcoh.report.summary import mean_text

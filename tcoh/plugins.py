@@ -2,17 +2,29 @@
 
 import functools
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tcoh.errors import InputError, unknown_choice
 
+TRUSTED = "TCOH_BACKBONE"  # A variable with the code that models may run, between commas.
+_trusted: set[str] = set()
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 def is_plugin(name: str) -> bool:
     return ":" in name
+
+
+def trust(name: str) -> None:
+    """Notes that the user has named this code."""
+    _trusted.add(name)
+
+
+def is_trusted(name: str) -> bool:
+    return name in _trusted or name in map(str.strip, os.environ.get(TRUSTED, "").split(","))
 
 
 def load_plugin(kind: str, name: str, arguments: Mapping[str, Any], given: int = 1) -> Callable[..., Any]:

@@ -39,7 +39,7 @@ def prepare(data_dir: Path | None, folder: Path, minutes: float) -> dict[str, An
 def backbone(inputs: dict[str, Any]) -> Job:
     """The default backbone's whole embeddings, of which the class token is the first part."""
     from tcoh.core.arrays import batched
-    from tcoh.features.encoder import make_encoder
+    from tcoh.features.registry import make_encoder
 
     encoder = make_encoder("auto")
     return Job(

@@ -133,9 +133,9 @@ def _most_varied(archive: Archive, parts: Parts, room: int) -> Mask:
 
 
 # A pretrained network carries over to new places best, so it leads unless another blend is clearly better.
-# A backbone with one view calls it "features".
+# Any network but DINOv2 calls its view "features".
 GENERAL = {"dinov2": 1.0, "edges": 0.07, "colours": 0.05, "features": 1.0}
-SHAPES = {"dinov2": 0.1, "edges": 1.0, "colours": 0.0, "features": 1.0}
+SHAPES = {"dinov2": 0.1, "edges": 1.0, "colours": 0.0, "features": 0.1}
 COLOURS = {"dinov2": 1.0, "edges": 0.1, "colours": 0.5, "features": 1.0}
 
 

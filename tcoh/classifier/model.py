@@ -11,13 +11,15 @@ import numpy as np
 from tcoh.classifier.archive import Archive, Mask, empty_archive
 from tcoh.classifier.files.answers import Answer
 from tcoh.data.footage import WHOLE, Framing, Source
-from tcoh.errors import InputError, unknown_choice
-from tcoh.features.backbones import BACKBONES, DINOV2, SIGLIP, Weights
-from tcoh.features.encoder import Encoder, make_encoder
+from tcoh.errors import InputError
+from tcoh.features.backbones import BACKBONES, SIGLIP, Weights
+from tcoh.features.encoder import Encoder
+from tcoh.features.registry import kind_of, make_encoder
 from tcoh.features.relighting import Relit, never_relit
 from tcoh.features.teacher import Teacher, teacher_of
 from tcoh.io.pretrained import DownloadError
 from tcoh.methods.sst_p.classifier import Classifier
+from tcoh.plugins import trust
 
 Maker = Literal["person", "tune", "watch"]  # A person gave labels or regions, or a command only had footage.
 StepKind = Literal["tuning", "review", "class edit", "tuning undone", "replacement"]
@@ -129,17 +131,23 @@ def new_model(
     capacity: int = CAPACITY,
     phrases: Mapping[str, str] = {},
 ) -> VideoModel:
-    """A blank model for a user's flags. Its backbone is built in, as opening a model imports no code."""
-    if backbone not in BACKBONES:
-        raise unknown_choice("--backbone", backbone, BACKBONES)
-    network = BACKBONES[backbone].network
-    size = WORDS_SIZE if size is None and phrases and network is DINOV2 else size
-    try:
-        encoder = make_encoder(backbone, size, str(weights) if weights else None)
-    except DownloadError as error:
-        raise DownloadError(f"{error}\n{_OFFLINE}") from error
+    """A blank model for a user's flags."""
+    encoder = users_encoder(backbone, weights, size)
+    network = encoder.backbone.network
+    if size is None and phrases and network and network.is_dinov2 and WORDS_SIZE in network.sizes:
+        encoder = dataclasses.replace(encoder, size=WORDS_SIZE)
     teacher = teacher_of(phrases, weights if network is SIGLIP else None) if phrases else None
     return blank_model(encoder, capacity, teacher, list(phrases)).replace(self_contained=bool(weights))
+
+
+def users_encoder(backbone: str, weights: Path | None, size: int | None) -> Encoder:
+    """For `--backbone`, `--weights` and `--size`."""
+    if kind_of(backbone, "--backbone") == "code":
+        trust(backbone)
+    try:
+        return make_encoder(backbone, size, str(weights) if weights else None)
+    except DownloadError as error:
+        raise DownloadError(f"{error}\n{_OFFLINE}") from error
 
 
 def check_capacity(capacity: int, classes: int) -> None:

@@ -1,4 +1,4 @@
-"""The one registry of backbones. Saved models hold embeddings, so what one computes must never change."""
+"""The built-in backbones. Saved models hold embeddings, so what one computes must never change."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from tcoh.core.arrays import unit
 from tcoh.features import views
+from tcoh.io.pretrained import PRETRAINED, HubModel
 from tcoh.models import dinov2, siglip
 from tcoh.models.histograms import colour_histograms, gradient_histograms
 
@@ -21,8 +22,8 @@ Weights = dict[str, Any]
 class Network(NamedTuple):
     """A pretrained network, and the input that it was trained on."""
 
-    name: str  # That of its download.
-    module: Any  # A Flax module from normalised frames to tokens, or to one embedding.
+    hub: HubModel  # Where its weights are.
+    module: Any  # A Flax module from normalised frames to tokens, to maps, or to one embedding.
     # Makes the module's `params` of the downloaded arrays.
     weights: Callable[[Mapping[str, np.ndarray]], Weights]
     size: int  # The side to which a frame is scaled, unless it has one of the `sizes`.
@@ -30,6 +31,10 @@ class Network(NamedTuple):
     mean: tuple[float, float, float]  # Taken from each RGB channel, in 0..1.
     std: tuple[float, float, float]  # Then divides it.
     prefix: str = ""  # That of its arrays in the download.
+
+    @property
+    def is_dinov2(self) -> bool:
+        return isinstance(self.module, dinov2.DinoV2)
 
     def normalised(self, images: Array) -> Array:
         # Spelt out along a row: ONNX Runtime broadcasts three numbers at a time very slowly.
@@ -58,6 +63,10 @@ class Backbone:
     sizes: range = range(16, 129)  # The sides that it takes.
     # Whether `embeddings` goes through `jax.jit`. A user's own function need not be JAX.
     compiled: bool = True
+    # What a model's file needs besides the name, as JSON, if it is not built in.
+    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    scale: float = 1.0  # A power of 2, by which a user's own features have been multiplied.
+    version: str = ""  # It changes with a user's own code, so that the cache notices.
 
     @property
     def width(self) -> int:
@@ -71,15 +80,16 @@ class Backbone:
         return {name: slice(end - self.views[name], end) for name, end in zip(self.views, ends, strict=True)}
 
 
-def _all_views(images: Array, tokens: Array) -> Array:
-    small = views.resized(images, views.SMALL_SIDE)
-    return jnp.hstack([views.object_tokens(tokens), views.border_tokens(tokens), _fixed_views(small, None)])
+def with_histograms(of_tokens: Callable[[Any], Array], images: Array, tokens: Array) -> Array:
+    return jnp.hstack([of_tokens(tokens), _fixed_views(views.resized(images, views.SMALL_SIDE), None)])
 
 
-def _token_views(images: Array, tokens: Array) -> Array:
-    return jnp.hstack(
-        [views.object_tokens(tokens), views.border_tokens(tokens), views.border_colours(images)]
-    )
+def with_scene(of_tokens: Callable[[Any], Array], images: Array, tokens: Array) -> Array:
+    return jnp.hstack([of_tokens(tokens), views.border_colours(images)])
+
+
+def token_views(tokens: Array) -> Array:
+    return jnp.hstack([views.object_tokens(tokens), views.border_tokens(tokens)])
 
 
 def _fixed_views(images: Array, _: None) -> Array:
@@ -92,17 +102,13 @@ def _grey_views(images: Array, _: None) -> Array:
     return jnp.hstack([gradient_histograms(grey), views.border_colours(images)])
 
 
-def _pooled_views(images: Array, pooled: Array) -> Array:
-    return jnp.hstack([unit(pooled), views.border_colours(images)])
-
-
 def _mean_tokens(_: Array, tokens: Array) -> Array:
     """The class token and the mean patch token, each of length 1."""
     return jnp.hstack([unit(tokens[:, 0]), unit(tokens[:, 1:].mean(axis=1))])
 
 
 DINOV2 = Network(
-    "dinov2-small",
+    PRETRAINED["dinov2-small"],
     dinov2.DinoV2(),
     dinov2.params_from_checkpoint,
     size=112,
@@ -111,7 +117,7 @@ DINOV2 = Network(
     std=(0.229, 0.224, 0.225),
 )
 SIGLIP = Network(
-    "siglip",
+    PRETRAINED["siglip"],
     siglip.ImageTower(),
     siglip.image_params,
     size=224,
@@ -122,19 +128,24 @@ SIGLIP = Network(
 )
 SCENE = {"scene colours": 209}
 _TOKENS = {"dinov2": 768, "scene tokens": 384}
-_FIXED = {"edges": 768, "colours": 1097, **SCENE}
+HISTOGRAMS = {"edges": 768, "colours": 1097, **SCENE}
 _DINOV2_ALONE = ("dinov2", DINOV2, DINOV2.size, DINOV2.sizes)
+_all_views, _token_views, _pooled_views = (
+    functools.partial(with_histograms, token_views),
+    functools.partial(with_scene, token_views),
+    functools.partial(with_scene, unit),
+)
 
 # By the names that `--backbone`, `backbone.name` and `embed` take.
 BACKBONES = {
     "auto": Backbone(
-        "dinov2+edges+colours", _all_views, _TOKENS | _FIXED, "colours", DINOV2, 112, range(16, 449)
+        "dinov2+edges+colours", _all_views, _TOKENS | HISTOGRAMS, "colours", DINOV2, 112, range(16, 449)
     ),
     "dinov2-small": Backbone("dinov2", _token_views, _TOKENS | SCENE, *_DINOV2_ALONE),
     "siglip": Backbone(
         "siglip", _pooled_views, {"features": 768, **SCENE}, "features", SIGLIP, 224, SIGLIP.sizes
     ),
-    "histograms": Backbone("edges+colours", _fixed_views, _FIXED, "colours"),
+    "histograms": Backbone("edges+colours", _fixed_views, HISTOGRAMS, "colours"),
     "gradients": Backbone("gradients", _grey_views, {"features": 900, **SCENE}, "features"),
 }
 # Saved models can have these too.
@@ -146,9 +157,8 @@ STORED = {backbone.name: backbone for backbone in (*BACKBONES.values(), *_RETIRE
 
 
 @functools.cache
-def stored_backbone(name: str, views: tuple[str, ...]) -> Backbone:
-    """That of a saved model, which may keep only some of its `views`."""
-    whole = STORED[name]
+def with_views(whole: Backbone, views: tuple[str, ...]) -> Backbone:
+    """A saved model may keep only some of them."""
 
     def embeddings(images: Array, tokens: Any) -> Array:
         every_view = whole.embeddings(images, tokens)

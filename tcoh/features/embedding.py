@@ -10,7 +10,7 @@ from jaxtyping import Float, Shaped
 from tcoh.data.footage import find_sources, read_frames
 from tcoh.errors import InputError
 from tcoh.features.cache import encode_all
-from tcoh.features.encoder import make_encoder
+from tcoh.features.registry import make_encoder
 from tcoh.io.storage import user_path
 
 Name = str | os.PathLike[str]

@@ -1,32 +1,29 @@
 """The frozen part of a model: from a frame's pixels to its embedding."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.errors import FlaxError
 from jaxtyping import Array, Float
 from onnxruntime import InferenceSession
 
 from tcoh.core.arrays import pad_rows
-from tcoh.errors import InputError, some_of, unknown_choice
+from tcoh.errors import unknown_choice
 from tcoh.features import own_backbone, views
-from tcoh.features.backbones import BACKBONES, DINOV2, SIGLIP, Backbone, Weights
+from tcoh.features.backbones import Backbone, Weights
 from tcoh.io.devices import usable_cores
-from tcoh.io.pretrained import load_pretrained
+from tcoh.models.siglip import ImageTower
 from tcoh.onnx.runtime import RECIPE, run_each, session_of
-from tcoh.plugins import is_plugin
 
 Embeddings = Float[np.ndarray, "time feature"]
 
-_IDLE = ("mask_token", "position_ids")  # Arrays of a checkpoint that its features do not depend on.
+_LARGEST_GRAPH = 2e9  # Bytes. ONNX has a limit.
 INT8, FLOAT32 = PRECISIONS = "int8", "float32"
 VARIABLE = "TCOH_PRECISION"
 
@@ -46,7 +43,8 @@ def users_precision() -> str:
 class Encoder:
     """A backbone, the side of the frames that it gets, and its weights.
 
-    A CPU runs DINOv2 in ONNX Runtime, at the `precision` given. All else runs in JAX, in float32.
+    A CPU runs MobileNets in ONNX Runtime, and DINOv2 too, at the `precision` given. All else runs in JAX,
+    in float32.
     """
 
     backbone: Backbone
@@ -54,14 +52,22 @@ class Encoder:
     weights: Weights
     precision: str = dataclasses.field(default_factory=users_precision)
 
-    @property
+    @functools.cached_property
     def runs_graph(self) -> bool:
-        return self.backbone.network is DINOV2 and jax.default_backend() == "cpu"
+        if not self.backbone.network or self._is_siglip or jax.default_backend() != "cpu":
+            return False
+        return sum(4 * leaf.size for leaf in jax.tree.leaves(self.weights)) < _LARGEST_GRAPH
+
+    @property
+    def _is_siglip(self) -> bool:
+        network = self.backbone.network
+        return network is not None and isinstance(network.module, ImageTower)
 
     @property
     def is_rounded(self) -> bool:
         """Whether its products have 8-bit factors."""
-        return self.runs_graph and self.precision == INT8
+        network = self.backbone.network
+        return bool(network and network.is_dinov2) and self.runs_graph and self.precision == INT8
 
     @functools.cached_property
     def exact(self) -> "Encoder":
@@ -76,7 +82,7 @@ class Encoder:
     @property
     def chunk(self) -> int:
         """Frames encoded at once."""
-        if self.backbone.network is SIGLIP:
+        if self._is_siglip:
             return 2  # One frame fills a CPU, and padding a lone photo would cost seconds.
         if self.runs_graph:
             return min(32 * usable_cores(), 256)  # The cores wait for each other at the end of each.
@@ -106,7 +112,9 @@ class Encoder:
 
     @property
     def cache_name(self) -> bytes:
-        return self.digest + f"{self.backbone.width} {RECIPE * self.is_rounded}".encode()
+        backbone = self.backbone
+        own = f" {backbone.version} {backbone.scale}" * (not backbone.compiled)
+        return self.digest + f"{backbone.width} {RECIPE * self.is_rounded}{own}".encode()
 
     def session(self, side: int, dtype: str) -> InferenceSession:
         """Runs `forward` on one frame of that side and type."""
@@ -120,10 +128,9 @@ class Encoder:
         return {}
 
     def without_scene(self, embeddings: Embeddings) -> Embeddings:
-        """The views that describe the object."""
-        return np.hstack(
-            [embeddings[:, part] for name, part in self.views.items() if not name.startswith("scene")]
-        )
+        """The views that describe the object. A user's own features are as that code gave them."""
+        parts = [part for name, part in self.views.items() if not name.startswith("scene")]
+        return np.hstack([embeddings[:, part] for part in parts]) / self.backbone.scale
 
     def __call__(self, frames: Sequence[np.ndarray], chunk: int) -> Embeddings:
         """The embeddings of at most `chunk` square RGB frames, in bytes or in 0..1.
@@ -138,55 +145,10 @@ class Encoder:
         return np.asarray(encode(self.backbone, self.size, self.weights, padded))[: len(frames)]
 
 
-def make_encoder(
-    name: str, size: int | None = None, weights_path: str | None = None, arguments: Mapping[str, Any] = {}
-) -> Encoder:
-    """For a name in the registry, or a user's `package.module:name` with its keyword `arguments`.
-
-    It downloads pretrained weights unless `weights_path` has them.
-    """
-    if not is_plugin(name) and name not in BACKBONES:
-        raise unknown_choice("backbone", name, BACKBONES)
-    known = BACKBONES.get(name)
-    default, sizes = (known.size, known.sizes) if known else (views.SMALL_SIDE, own_backbone.SIZES)
-    if (size := default if size is None else size) not in sizes:
-        allowed = f"one of {sizes[0]}, {sizes[1]}, ..., {sizes[-1]}" if len(sizes) > 1 else sizes[0]
-        raise InputError(f"--size, or backbone.size, for {name} must be {allowed}")
-    if known and arguments:
-        raise InputError(f"the backbone {name} takes no argument {next(iter(arguments))}")
-    backbone = known or own_backbone.own_backbone(name, size, arguments)
-    if not (network := backbone.network):
-        if weights_path:
-            raise InputError("--weights needs a pretrained --backbone")
-        return Encoder(backbone, size, {})
-    checkpoint = _Checkpoint(load_pretrained(network.name, path=weights_path, prefix=network.prefix))
-    try:
-        encoder = Encoder(backbone, size, jax.device_put(network.weights(checkpoint)))
-        if weights_path:
-            _ = encoder.features
-    except (KeyError, ValueError, FlaxError) as error:
-        raise InputError(f"{weights_path}: these are not the weights of {network.name}") from error
-    if unused := [
-        array for array in checkpoint if array not in checkpoint.used and not array.endswith(_IDLE)
-    ]:
-        raise InputError(f"{weights_path}: {network.name} has no place for {some_of(unused)}")
-    return encoder
-
-
 def forward(backbone: Backbone, size: int, weights: Weights, pixels: Any) -> Array:
     images = views.resized(pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels, size)
     with jax.default_matmul_precision("highest"):  # An accelerator's default has 8 to 11 bits.
         return backbone.embeddings(images, backbone.network and backbone.network.tokens(weights, images))
-
-
-class _Checkpoint(collections.UserDict[str, np.ndarray]):
-    """Notes which arrays were `used`."""
-
-    used: frozenset[str] = frozenset()
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        self.used |= {name}
-        return self.data[name]
 
 
 def _embedding_graph(encoder: Encoder, side: int, dtype: str) -> bytes:

@@ -68,8 +68,6 @@ class Relighter:
         self._chosen: dict[float, tuple[Pixels, np.ndarray] | None] = dict.fromkeys(kept.ranks.tolist())
 
     def offer(self, pixels: Pixels, embedding: np.ndarray) -> None:
-        if not self._encoder.backbone.compiled:  # A user's own embeddings are rescaled afterwards.
-            return
         first = int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:6]) / 2**48
         for rank in np.arange(first, self._quota.per_frame).tolist():
             self._chosen.setdefault(rank, (pixels, embedding.copy()))

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from tcoh.core.arrays import unit
 from tcoh.errors import InputError
-from tcoh.io.pretrained import download, load_pretrained
+from tcoh.io.pretrained import PRETRAINED, download, load_pretrained
 from tcoh.models import siglip
 
 _LENGTH, _END = 64, 1  # The tokens in a row, and the one that ends and pads it.
@@ -43,10 +43,9 @@ def embed_words(
 ) -> Float[np.ndarray, "phrase feature"]:
     """Vectors of length 1. Beside a local copy of the weights must lie the vocabulary, `spiece.model`."""
     folder = weights_path and (weights_path if weights_path.is_dir() else weights_path.parent)
-    rows = tokenise(phrases, folder / _VOCABULARY_FILE if folder else download("siglip", _VOCABULARY_FILE))
-    weights = {
-        "params": siglip.text_params(load_pretrained("siglip", path=weights_path, prefix="text_model."))
-    }
+    hub = PRETRAINED["siglip"]
+    rows = tokenise(phrases, folder / _VOCABULARY_FILE if folder else download(hub, _VOCABULARY_FILE))
+    weights = {"params": siglip.text_params(load_pretrained(hub, path=weights_path, prefix="text_model."))}
     weights, tower = jax.device_put(weights), jax.jit(siglip.TextTower().apply)
     with jax.default_matmul_precision("highest"):
         return np.concatenate([unit(tower(weights, row[None])) for row in rows])

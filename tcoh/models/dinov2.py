@@ -5,6 +5,7 @@ from typing import Any
 
 import chex
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -38,6 +39,8 @@ class DinoV2(nn.Module):
     mlp_ratio: int = 4
     patch_size: int = 14
     position_grid: int = 37  # Patches a side in the stored position embeddings.
+    registers: int = 0  # Further tokens with no position (Darcet et al., 2024). They are not returned.
+    gated: bool = False  # Whether its MLPs are SwiGLUs, as in the largest size.
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch tokens features"]:
@@ -49,15 +52,26 @@ class DinoV2(nn.Module):
         tokens += self._positions(height // self.patch_size, width // self.patch_size)
 
         class_token = self.param("class_token", nn.initializers.normal(0.02), (self.width,))
-        tokens = jnp.concatenate([jnp.broadcast_to(class_token, (batch, 1, self.width)), tokens], axis=1)
-        block = functools.partial(transformer.Block, self.num_heads, self.mlp_ratio, transformer.exact_gelu)
+        extra = class_token[None]
+        if self.registers:
+            registers = self.param("registers", nn.initializers.normal(0.02), (self.registers, self.width))
+            extra = jnp.concatenate([extra, registers])
+        tokens = jnp.concatenate([jnp.broadcast_to(extra, (batch, *extra.shape)), tokens], axis=1)
+        activation = transformer.swiglu if self.gated else transformer.exact_gelu
+        hidden = self.mlp_ratio * self.width
+        hidden = 2 * ((2 * hidden // 3 + 7) // 8 * 8) if self.gated else hidden
         for index in range(self.depth):
-            tokens = block(scaled=True, name=f"block_{index}")(tokens)
+            block = transformer.Block(self.num_heads, hidden, activation, scaled=True, name=f"block_{index}")
+            tokens = block(tokens)
+        if self.registers:
+            tokens = jnp.concatenate([tokens[:, :1], tokens[:, len(extra) :]], axis=1)
         return transformer.layer_norm("final_norm")(tokens)
 
     def _positions(self, rows: int, columns: int) -> Float[Array, "patches features"]:
         grid = self.position_grid
         stored = self.param("positions", nn.initializers.normal(0.02), (grid, grid, self.width))
+        if self.registers:  # These networks antialias, with the kernel that JAX has.
+            return jax.image.resize(stored, (rows, columns, self.width), "cubic").reshape(-1, self.width)
         resized = jnp.einsum(
             "ri,cj,ijf->rcf", bicubic_weights(grid, rows), bicubic_weights(grid, columns), stored
         )
@@ -70,21 +84,26 @@ def params_from_checkpoint(weights: transformer.Checkpoint) -> dict[str, Any]:
     norm = functools.partial(transformer.norm_params, weights)
 
     def block(layer: str) -> dict[str, Any]:
+        first, second = (
+            ("fc1", "fc2") if f"{layer}.mlp.fc1.bias" in weights else ("weights_in", "weights_out")
+        )
         return {
             "attention_norm": norm(f"{layer}.norm1"),
             "qkv": dense(*(f"{layer}.attention.attention.{part}" for part in ("query", "key", "value"))),
             "attention_out": dense(f"{layer}.attention.output.dense"),
             "attention_scale": weights[f"{layer}.layer_scale1.lambda1"],
             "mlp_norm": norm(f"{layer}.norm2"),
-            "mlp_in": dense(f"{layer}.mlp.fc1"),
-            "mlp_out": dense(f"{layer}.mlp.fc2"),
+            "mlp_in": dense(f"{layer}.mlp.{first}"),
+            "mlp_out": dense(f"{layer}.mlp.{second}"),
             "mlp_scale": weights[f"{layer}.layer_scale2.lambda1"],
         }
 
     positions = weights["embeddings.position_embeddings"][0]
     grid, width = round((len(positions) - 1) ** 0.5), positions.shape[1]
     depth = sum(name.endswith(".norm1.weight") for name in weights)
+    registers = weights.get("embeddings.register_tokens")
     return {
+        **({} if registers is None else {"registers": registers[0]}),
         # The class token's position never changes, so it is added once, here.
         "class_token": weights["embeddings.cls_token"][0, 0] + positions[0],
         "positions": positions[1:].reshape(grid, grid, width),

@@ -19,19 +19,18 @@ from tcoh.models.transformer import (
     patches_of,
 )
 
-_MLP_RATIO = 4
-
 
 class _Tower(nn.Module):
     width: int = 768
     depth: int = 12
     num_heads: int = 12
+    hidden: int = 3072  # The width of its MLPs.
 
     @nn.nowrap
     def encoded(self, tokens: Tokens) -> Tokens:
         tokens += self.param("positions", nn.initializers.normal(0.02), tokens.shape[1:])
         for index in range(self.depth):
-            tokens = Block(self.num_heads, _MLP_RATIO, nn.gelu, scaled=False, name=f"block_{index}")(tokens)
+            tokens = Block(self.num_heads, self.hidden, nn.gelu, scaled=False, name=f"block_{index}")(tokens)
         return layer_norm("final_norm")(tokens)
 
 
@@ -50,7 +49,7 @@ class ImageTower(_Tower):
             query, dense(name="pool_key")(tokens), dense(name="pool_value")(tokens), self.num_heads
         )
         pooled = dense(name="pool_out")(pooled)[:, 0]
-        hidden = nn.Dense(_MLP_RATIO * self.width, name="mlp_in")(layer_norm("mlp_norm")(pooled))
+        hidden = nn.Dense(self.hidden, name="mlp_in")(layer_norm("mlp_norm")(pooled))
         return pooled + dense(name="mlp_out")(nn.gelu(hidden))
 
 

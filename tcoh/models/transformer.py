@@ -19,6 +19,12 @@ def exact_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
+def swiglu(x: Array) -> Array:
+    """The first half of the channels gates the second (Shazeer, 2020)."""
+    half = x.shape[-1] // 2
+    return nn.silu(x[..., :half]) * x[..., half:]
+
+
 def layer_norm(name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=_LAYER_NORM_EPSILON, use_fast_variance=False, name=name)
 
@@ -49,7 +55,7 @@ class Block(nn.Module):
     """A pre-norm transformer block. If `scaled`, each of its two branches has a learned scale."""
 
     num_heads: int
-    mlp_ratio: int
+    hidden: int  # The width of its MLP, before the activation.
     activation: Callable[[Array], Array]
     scaled: bool
 
@@ -64,7 +70,7 @@ class Block(nn.Module):
         attended = attend(qkv[..., :width], qkv[..., width:-width], qkv[..., -width:], self.num_heads)
         tokens += scale("attention_scale", nn.Dense(width, name="attention_out")(attended))
 
-        hidden = nn.Dense(self.mlp_ratio * width, name="mlp_in")(layer_norm("mlp_norm")(tokens))
+        hidden = nn.Dense(self.hidden, name="mlp_in")(layer_norm("mlp_norm")(tokens))
         return tokens + scale("mlp_scale", nn.Dense(width, name="mlp_out")(self.activation(hidden)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tcoh.onnx.convolutions import channels_first, channels_last, is_channels_last
 from tcoh.onnx.nodes import RUNTIME_DOMAIN, Node, Value, cast, integers, op
 
 _ELEMENTWISE = {
@@ -32,6 +33,8 @@ _REDUCTIONS = {
 def translate_primitive(equation: Any, inputs: Sequence[Value]) -> list[Node]:
     """A node for each result. It raises `NotImplementedError` for a primitive or an option with no rule."""
     if (name := equation.primitive.name) in _ELEMENTWISE:
+        if all(map(is_channels_last, inputs)):
+            return [channels_last(op(_ELEMENTWISE[name], *map(channels_first, inputs)))]
         has_scalar = any(isinstance(operand, Node) and not operand.shape for operand in inputs)
         return [op(_ELEMENTWISE[name], *(inputs if has_scalar else map(_without_leading_ones, inputs)))]
     if name not in _RULES:
@@ -40,7 +43,7 @@ def translate_primitive(equation: Any, inputs: Sequence[Value]) -> list[Node]:
     return results if isinstance(results, list) else [results]
 
 
-def runtime_attention(query: Any, key: Any, value: Any) -> Node:
+def runtime_attention(_: Any, query: Any, key: Any, value: Any) -> Node:
     """Stands in for `transformer.attend_by_head`, in a graph that only ONNX Runtime will run."""
     flat = [_reshaped(array, (*array.shape[:2], math.prod(array.shape[2:]))) for array in (query, key, value)]
     attended = op("MultiHeadAttention", *flat, num_heads=query.shape[2], domain=RUNTIME_DOMAIN)

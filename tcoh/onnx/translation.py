@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from tcoh.onnx.convolutions import LAYERS
 from tcoh.onnx.fusion import fused
 from tcoh.onnx.nodes import Node, Value, missing
 from tcoh.onnx.primitives import translate_primitive
@@ -28,10 +29,10 @@ def translate(
     """Applies a function from one array to another to a node of a fixed shape.
 
     All that does not depend on the argument, such as a resized position embedding, is worked out now.
-    `shortcuts` build the nodes for the jitted functions of their names.
+    `shortcuts` build the nodes for the jitted functions of their names, as the rules for primitives do.
     """
     traced = jax.make_jaxpr(function)(jax.ShapeDtypeStruct(argument.shape, dtype))
-    (result,) = _interpret(traced, [argument], shortcuts)
+    (result,) = _interpret(traced, [argument], {**LAYERS, **shortcuts})
     if not isinstance(result, Node):
         raise ValueError("the function ignores its argument")
     return fused(result)
@@ -54,15 +55,18 @@ def _interpret(traced: Any, arguments: Sequence[Value], shortcuts: Shortcuts) ->
 
 def _apply(equation: Any, inputs: list[Value], shortcuts: Shortcuts) -> Sequence[Value]:
     primitive, parameters = equation.primitive, equation.params
-    if primitive.name in _CALLS and parameters.get("name") in shortcuts:
-        return [shortcuts[parameters["name"]](*inputs)]
+    is_constant = not any(isinstance(operand, Node) for operand in inputs)
+    if primitive.name in _CALLS and parameters.get("name") in shortcuts and not is_constant:
+        layer = shortcuts[parameters["name"]](equation, *inputs)
+        layer.shape = equation.outvars[0].aval.shape
+        return [layer]
     if primitive.name in _CALLS:
         return _interpret(parameters.get("jaxpr") or parameters["call_jaxpr"], inputs, shortcuts)
     if not any(
         variable.aval.size for variable in equation.outvars
     ):  # ONNX Runtime is unreliable on empty arrays.
         return [np.zeros(variable.aval.shape, variable.aval.dtype) for variable in equation.outvars]
-    if not any(isinstance(operand, Node) for operand in inputs):
+    if is_constant:
         found = primitive.bind(*inputs, **parameters)
         return list(map(np.asarray, found if primitive.multiple_results else [found]))
     try:

@@ -9,7 +9,8 @@ from tcoh import load
 from tcoh.classifier.api import fit
 from tcoh.classifier.predicting import CLOSE_CALL
 from tcoh.data.toys import samples
-from tcoh.features.encoder import forward, make_encoder
+from tcoh.features.encoder import forward
+from tcoh.features.registry import make_encoder
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,8 @@ import safetensors.numpy
 
 from tcoh.errors import InputError
 from tcoh.features.backbones import BACKBONES
-from tcoh.features.encoder import forward, make_encoder
+from tcoh.features.encoder import forward
+from tcoh.features.registry import make_encoder
 from tcoh.io.pretrained import load_pretrained
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tcoh import InputError
-from tcoh.features.encoder import make_encoder
+from tcoh.features.registry import make_encoder
 from tcoh.features.words import embed_words, tokenise
 from tcoh.io.pretrained import download
 from tcoh.models import siglip

@@ -13,7 +13,7 @@ from tcoh.classifier.model import blank_model
 from tcoh.data.footage import Framing, write_video
 from tcoh.data.footage.framing import parse_regions
 from tcoh.data.toys import samples
-from tcoh.features.encoder import make_encoder
+from tcoh.features.registry import make_encoder
 from tcoh.review.routes import add_routes
 from tcoh.review.server import make_app
 from tcoh.review.session import Session

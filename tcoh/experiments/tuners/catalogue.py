@@ -10,7 +10,7 @@ from tcoh.core.seam import Learner, State, Strategy
 from tcoh.errors import InputError, unknown_choice
 from tcoh.experiments.config.keys import AS_CONFIGURED, Point, arguments_section, keys_under, section
 from tcoh.experiments.tuners import solvers
-from tcoh.features.backbones import BACKBONES
+from tcoh.features.registry import kind_of
 from tcoh.methods import peers
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.lenet7.training import check_layers
@@ -174,8 +174,6 @@ def _model(config: ConfigDict, name: str) -> Model:
         if config.experiment == "places":
             choices = ", ".join(other for other, kind in MODELS.items() if "backbone" in kind.start)
             raise InputError(f"the model {name} takes grey 32×32 frames, not footage. Choose from: {choices}")
-    elif is_plugin(backbone := config.backbone.name):
+    elif kind_of(backbone := config.backbone.name, "backbone.name") == "code":
         load_plugin("backbone", backbone, section(config, arguments_section(backbone)))
-    elif backbone not in BACKBONES:
-        raise unknown_choice("backbone.name", backbone, BACKBONES)
     return model

@@ -14,9 +14,9 @@ from tcoh.classifier.reading import Clip, Embedded
 from tcoh.data.footage import Frame
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.features.cache import embeddings_of, encode_all
-from tcoh.features.encoder import Embeddings, Encoder, checked_precision, make_encoder
+from tcoh.features.encoder import Embeddings, Encoder, checked_precision
+from tcoh.features.registry import kind_of, make_encoder
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
-from tcoh.plugins import is_plugin
 
 Rows = Int[np.ndarray, " frame"]
 
@@ -61,19 +61,11 @@ class Encoded(NamedTuple):
                     Frame(self.pixels(row), source=number, blank=self.blank[row]), self.embeddings[row]
                 )
 
-    def scaled(self, rows: Rows) -> "Encoded":
-        """Gives a user's own features a typical length of 1 at some rows, as the built-in views have."""
-        if self.encoder.backbone.compiled:
-            return self
-        embeddings, view = self.embeddings.copy(), self.encoder.memory_view
-        embeddings[:, view] /= np.sqrt(np.square(embeddings[rows, view], dtype=float).sum(axis=1).mean()) or 1
-        return self._replace(embeddings=embeddings)
-
 
 def encoder_of(config: ConfigDict) -> Encoder:
     """The backbone that a config names."""
     name = config.backbone.name
-    arguments = section(config, arguments_section(name)) if is_plugin(name) else {}
+    arguments = section(config, arguments_section(name)) if kind_of(name) == "code" else {}
     precision = checked_precision(config.backbone.precision, "backbone.precision")
     encoder = make_encoder(name, config.backbone.size or None, arguments=arguments)
     return dataclasses.replace(encoder, precision=precision)

@@ -64,7 +64,7 @@ class Starts:
 
     @functools.cached_property
     def encoded(self) -> Encoded:
-        return self._encode().scaled(self.rows)
+        return self._encode()
 
     @functools.cached_property
     def fitted(self) -> VideoModel:
