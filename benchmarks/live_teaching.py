@@ -15,7 +15,7 @@ from real_sets import BACKBONE, SPLITS
 from unbroken_sets import TASKS, Split, accuracy_of, clips_of, read_set, splits_of, video_of
 
 import tcoh
-from tcoh.classifier.inputs import sources_of
+from tcoh.classifier.intake.inputs import sources_of
 from tcoh.cli.watch_plans import Value, camera_plan
 from tcoh.data.footage import read_all
 from tcoh.io.compilations import cache_compilations

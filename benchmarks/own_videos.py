@@ -13,7 +13,7 @@ from absl import app, flags
 from footage_sets import SETS, write_set
 
 from tcoh.classifier.files.container import load_model
-from tcoh.classifier.inputs import labelled_sources
+from tcoh.classifier.intake.inputs import labelled_sources
 from tcoh.classifier.reading import embedded
 from tcoh.data.footage import WHOLE, read_all
 from tcoh.features.backbones import BACKBONES

@@ -11,7 +11,8 @@ import scipy.stats
 from absl import app, flags
 from real_sets import BACKBONE, SPLITS
 
-from tcoh.classifier.predicting import classify, close_calls
+from tcoh.classifier.assessing import classify
+from tcoh.classifier.predicting import close_calls
 from tcoh.core.arrays import batched, pad_rows
 from tcoh.data import places
 from tcoh.data.footage import read_all

@@ -1,4 +1,4 @@
-"""The splits of the config real_footage, for the scripts that measure the commands on them."""
+"""The splits of the real sets, for the scripts that measure the commands on them."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from absl import flags
 
+from tcoh.classifier.assessing import classify
 from tcoh.classifier.model import VideoModel
-from tcoh.classifier.predicting import classify
 from tcoh.data import places
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.datasets import load_places
@@ -19,6 +19,28 @@ from tcoh.io.compilations import cache_compilations
 
 BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 SPLITS = flags.DEFINE_integer("splits", None, "The most splits of each set. Default: all.", lower_bound=1)
+
+
+UNBROKEN = ("kerb/home", "presence/home", "presence/away", "trains/away", "cycling/away", "tools/away")
+SPLICED = ("cutlery", "gestures", "letters", "parking", "signs")
+
+
+def encoded_set(
+    data_dir: Path, name: str, backbone: str = "auto", size: int = 0
+) -> tuple[int, places.PlaceSet, Encoded]:
+    """One of those, with the number of its splits, at the precision of the commands."""
+    folder, _, task = name.partition("/")
+    changes = {"data.folder": f"{'natural' if task else 'footage'}/{folder}", "data.task": task}
+    changes |= {"backbone.name": backbone, "backbone.size": size, "backbone.precision": "int8"}
+    config = load_experiment("places", changes).config
+    found = load_places(config.data, data_dir)
+    return found.splits, *encode_places(found, config)
+
+
+def spaced(splits: int) -> list[int]:
+    """As many as --splits allows."""
+    count = min(splits, SPLITS.value or splits)
+    return [number * splits // count for number in range(count)]
 
 
 def each_split(

@@ -14,10 +14,10 @@ from reviewer import reviewed
 from unbroken_sets import TASKS, Split, accuracy_of, clips_of, read_set, splits_of, video_of
 
 import tcoh
-from tcoh.classifier.inputs import sources_of
+from tcoh.classifier.assessing import classify
+from tcoh.classifier.intake.inputs import sources_of
 from tcoh.classifier.learning import Tuner
 from tcoh.classifier.model import VideoModel
-from tcoh.classifier.predicting import classify
 from tcoh.classifier.reading import embedded
 from tcoh.data.footage import read_all
 from tcoh.experiments.config.reading import load_experiment

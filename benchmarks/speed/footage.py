@@ -45,7 +45,7 @@ def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
         )
     folder = load_places(load_experiment("real_footage", {}).resolved()["gestures"].data, data_dir)
     frames = [(k, frame) for k, clip in enumerate(folder.clips) for frame in read_frames(clip, size=_SIDE)]
-    footage = folder.laid_out(np.array([k for k, _ in frames]), [frame.name for _, frame in frames])
+    footage = folder.laid_out([frame._replace(source=k) for k, frame in frames])
     labelled, videos, test, _ = places.split_of(footage, split)
     pixels, labels = np.stack([frame.pixels for _, frame in frames]), footage.labels
     return Scene(

@@ -19,7 +19,7 @@ from tcoh.classifier.files.container import digest_of, load_model
 from tcoh.classifier.files.examples import remembered
 from tcoh.classifier.files.history import after, now
 from tcoh.classifier.files.output import claim_model
-from tcoh.classifier.inputs import (
+from tcoh.classifier.intake.inputs import (
     Footage,
     Labelled,
     Labels,
@@ -28,27 +28,34 @@ from tcoh.classifier.inputs import (
     labelled_sources,
     pinned,
     sources_of,
+    whole_sources,
 )
+from tcoh.classifier.intake.skimming import skimmed
+from tcoh.classifier.intake.subject import framing_of
 from tcoh.classifier.learning import Tally, Tuner
-from tcoh.classifier.model import CAPACITY, Maker, VideoModel, check_capacity, new_model
+from tcoh.classifier.model import CAPACITY, Maker, VideoModel, check_capacity, new_model, users_encoder
+from tcoh.classifier.moving import moved
 from tcoh.classifier.predicting import Predictor
 from tcoh.classifier.predictions import Prediction, Reading, Segment, prediction_of, segments_of
 from tcoh.classifier.reading import Embedded, clips_of, embedded, read_ahead, uncached, with_bar
 from tcoh.classifier.smoothing import LAG
-from tcoh.classifier.subject import framing_of
+from tcoh.classifier.student.serving import answering_student, seen
+from tcoh.classifier.student.teaching import Progress, new_student, sampled
+from tcoh.core.arrays import batched
 from tcoh.data.footage import Frame, Framing, Source, SourceKind, check_videos, read_all
 from tcoh.data.footage.framing import parse_regions
 from tcoh.data.footage.source import OnDamage
 from tcoh.errors import InputError, some_of
 from tcoh.features.words import as_words, parse_classes
 from tcoh.io.storage import user_path
+from tcoh.plugins import trust
 
 
 class Model:
     """An image classifier that learns from video. `tcoh.load` and `tcoh.fit` make one.
 
     Attributes:
-        report: What the last `fit` or `tune` learned, in sentences.
+        report: What the last `fit`, `tune`, `distil` or `move` did, in sentences.
     """
 
     def __init__(
@@ -61,6 +68,7 @@ class Model:
     ) -> None:
         self.state, self.report, self._on_damage = state, "", on_damage
         self._progress: Callable[[Iterable[Frame]], Iterable[Frame]] = with_bar if verbose and bars else iter
+        self._steps: Progress = functools.partial(with_bar, unit="step") if verbose and bars else iter
         self._say = functools.partial(_say, verbose)
 
     def __repr__(self) -> str:
@@ -148,6 +156,69 @@ class Model:
         self.report = "\n".join([*lines, *reports.method_report(model.knowledge)])
         return self
 
+    def distil(
+        self,
+        footage: Footage,
+        *,
+        fps: float | None = None,
+        weights: Name | None = None,
+        on_damage: OnDamage | None = None,
+    ) -> "Model":
+        """Teaches a small network what the model believes of the footage, and returns itself.
+
+        From then on that student answers, and hands a frame to the backbone when it is unsure.
+
+        Args:
+            footage: As for `tune`. It should show every class, in the places where the model is to work.
+            fps: As for `tune`.
+            weights: The safetensors file of the student's start, instead of a download.
+            on_damage: As for `tune`.
+        """
+        model, sources = self.state, sources_of(footage, self._say)
+        if model.knowledge.teacher_predicts:
+            raise InputError("this model still predicts from words alone. Run `tcoh tune` on it first.")
+        if not on_damage:
+            check_videos(sources)
+        with contextlib.ExitStack() as reading:
+            rows = sampled(model, self._novel(reading, model, sources, fps, on_damage))
+        if not rows:
+            raise InputError(
+                "none of this footage can be read." if sources else "name some footage to distil on"
+            )
+        student = new_student(model, rows, user_path(os.fspath(weights)) if weights else None, self._steps)
+        (tuner := Tuner(model.derived_from(sources))).adopt(student)
+        self.state = after(model, tuner.solve(), now(), f"distil {some_of(_described(footage))}", "tune")
+        self.report = "\n".join(reports.distilling_report(self.state, len(rows)))
+        return self
+
+    def move(
+        self,
+        footage: Footage,
+        backbone: str,
+        *,
+        size: int | None = None,
+        weights: Name | None = None,
+        partial: bool = False,
+    ) -> "Model":
+        """Moves to another backbone with every label, and returns itself. An error changes nothing.
+
+        Args:
+            footage: All that the model has learned from, labelled or not. A CSV of ranges stands for its
+                videos.
+            backbone: As for `fit`.
+            size: Likewise.
+            weights: Likewise.
+            partial: Does without the labelled frames that cannot be found.
+        """
+        before, sources = self.state, whole_sources(footage, self._say)
+        check_videos(sources)
+        encoder = users_encoder(backbone, user_path(os.fspath(weights)) if weights else None, size)
+        model = moved(before.derived_from(sources), encoder, sources, partial=partial, shown=self._progress)
+        model = model.replace(self_contained=before.self_contained or bool(weights))
+        self.state = after(before, model, now(), f"move to {backbone}", "person")
+        self.report = "\n".join(reports.moving_report(before, model))
+        return self
+
     def save(self, path: Name) -> None:
         """Writes it atomically. It replaces only a model, which `tcoh undo` can then bring back."""
         with claim_model(user_path(os.fspath(path))) as out:
@@ -155,11 +226,11 @@ class Model:
             saved = load_model(out.path) if out.replaced else self.state  # That has the other in its history.
             self.state = saved.replace(lineage=self.state.lineage | {digest_of(out.path)})
 
-    def export(self, path: Name, *, int8: bool = False) -> None:
+    def export(self, path: Name, *, int8: bool = False, student: bool | None = None) -> None:
         """As `tcoh export`."""
         from tcoh.export.writing import export_model
 
-        export_model(self.state, user_path(os.fspath(path)), int8=int8)
+        export_model(self.state, user_path(os.fspath(path)), int8=int8, student=student)
 
     def confusion(self, labelled: Labels, fps: float | None) -> np.ndarray:
         """Counts of frames by true class and predicted class. It is not public."""
@@ -177,11 +248,14 @@ class Model:
         pictures = sum(len(source.pictures or source.paths) for source in sources)
         if pictures == 1 and sources[0].kind is not SourceKind.VIDEO:  # It is not worth padding, or caching.
             size = min(len(model.framing.names), encoder.chunk)
-            rows = uncached(frames, encoder, size)
-        else:
-            size, rows = encoder.chunk, embedded(read_ahead(frames), encoder)
+            embed = functools.partial(uncached, encoder=encoder, size=size)
+        else:  # The few frames that a student hands over should still fill the cores.
+            size = encoder.chunk * (4 if answering_student(model) else 1)
+            embed, frames = functools.partial(embedded, encoder=encoder), read_ahead(frames)
         predictor = Predictor(encoder, size, len(model.framing.names), unknown=unknown, lag=LAG * smooth)
-        return predictor.readings(model, rows)
+        for batch in batched(frames, size):
+            yield from predictor.feed(model, seen(model, batch, embed, size, unknown=unknown))
+        yield from predictor.finish()
 
     def _shown(self, frames: Iterable[Frame], model: VideoModel) -> Iterator[Frame]:
         """With any progress bar, and with a notice of the first picture that stretches the regions."""
@@ -203,6 +277,27 @@ class Model:
                     "cropped to. Fit again, with the clips of all the classes."
                 )
 
+    def _novel(
+        self,
+        reading: contextlib.ExitStack,
+        model: VideoModel,
+        sources: Sequence[Source],
+        fps: float | None,
+        on_damage: OnDamage | None,
+        stop: Callable[[], bool] = lambda: False,
+        keep: Callable[[Frame], bool] = lambda frame: frame.novel,
+        is_labelled: bool = False,
+    ) -> Iterator[Embedded]:
+        """The frames to learn from. Decoding ends when `reading` closes."""
+        frames = read_all(sources, model.size, model.framing, fps=fps, purpose="learn", on_damage=on_damage)
+        wanted = itertools.takewhile(lambda _: not stop(), self._shown(frames, model) if sources else ())
+        ahead = reading.enter_context(contextlib.closing(read_ahead(wanted, keep)))
+        return (
+            embedded(ahead, model.encoder)
+            if is_labelled or fps is not None
+            else skimmed(ahead, model.encoder)
+        )
+
     def _learned(
         self,
         model: VideoModel,
@@ -215,20 +310,10 @@ class Model:
         if not on_damage:  # An error is best raised at once.
             check_videos([*clips.sources, *sources])
         tuner = Tuner(model.derived_from([*clips.sources, *sources]))
-
-        def novel(footage: Sequence[Source], keep: Callable[[Frame], bool]) -> Iterator[Embedded]:
-            frames = read_all(
-                footage, model.size, model.framing, fps=fps, purpose="learn", on_damage=on_damage
-            )
-            wanted = itertools.takewhile(lambda _: not stop(), self._shown(frames, model) if footage else ())
-            return embedded(
-                reading.enter_context(contextlib.closing(read_ahead(wanted, keep))), model.encoder
-            )
-
         with contextlib.ExitStack() as reading:
-            labelled = clips_of(novel(clips.sources, lambda frame: frame.novel), clips.labels)
-            tuner.add_labels(remembered(labelled))
-            tuner.add_footage(novel(sources, tuner.tally.novel))
+            novel = functools.partial(self._novel, reading, model, fps=fps, on_damage=on_damage, stop=stop)
+            tuner.add_labels(remembered(clips_of(novel(clips.sources, is_labelled=True), clips.labels)))
+            tuner.add_footage(novel(sources, keep=tuner.tally.novel))
         if (clips.sources or sources) and not (tuner.tally.labelled or tuner.tally.read or stop()):
             raise InputError("none of this footage can be read.")
         model = tuner.solve()
@@ -236,8 +321,13 @@ class Model:
         return model, tuner.tally
 
 
-def load(path: Name, *, verbose: bool = False) -> Model:
-    """Opens a model's file. With `verbose`, its methods show progress and notices on standard error."""
+def load(path: Name, *, verbose: bool = False, backbone: str | None = None) -> Model:
+    """Opens a model's file. With `verbose`, its methods show progress and notices on standard error.
+
+    A model that was fitted on your own `package.module:name` opens only if you give that as `backbone`.
+    """
+    if backbone:
+        trust(backbone)
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a model, not {type(path).__name__}")
     return Model(load_model(user_path(os.fspath(path))), verbose=verbose)
@@ -264,7 +354,8 @@ def fit(
         classes: Classes in words. Each is `NAME` or `NAME=WORDS`.
         regions: Where to look. Each is `NAME:x,y,w,h`. The default is the whole frame, or the
             surroundings of a small subject that alone differs between the classes.
-        backbone: `auto`, `dinov2-small`, `siglip`, `histograms` or `gradients`.
+        backbone: `auto`, `dinov2-small`, `siglip`, `histograms` or `gradients`; `OWNER/NAME` on Hugging
+            Face; `FILE.onnx`; or your own `package.module:name`.
         size: The side to which the backbone's frames are scaled.
         weights: The backbone's safetensors file, instead of a download.
         capacity: The most frames that the model keeps.

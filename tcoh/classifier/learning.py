@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from tcoh.classifier.archive import Archive, Mask, arranged, empty_archive, joined, subset, thinned
-from tcoh.classifier.gathering import Gatherer, Piece
+from tcoh.classifier.intake.gathering import Gatherer, Piece
 from tcoh.classifier.matching import contradicted, is_copy, matched
 from tcoh.classifier.model import MOST_FRAMES, Knowledge, VideoModel, check_capacity
 from tcoh.classifier.reading import Clip, Embedded
 from tcoh.classifier.solving import solve
+from tcoh.classifier.student.state import Student
+from tcoh.classifier.student.teaching import taught
 from tcoh.data.footage import Frame
 from tcoh.features.cache import embeddings_of
 from tcoh.features.relighting import LABELLED, UNLABELLED, Relighter
@@ -75,7 +77,9 @@ class Tuner:
         self._settings, self._due, self._every, self._answers = settings, first_batch, every, list(answers)
         self._parts, self._room = model.encoder.views, room
         self._relighter = Relighter(model.encoder, self.known.relit.unlabelled, UNLABELLED)
-        self._gatherer = Gatherer(self._relighter, keeps_pixels=self.known.teacher is not None)
+        self._gatherer = Gatherer(
+            self._relighter, keeps_pixels=bool(self.known.teacher or self.known.student)
+        )
         self._sources: dict[int, int] = {}  # Of each file that this tuning has read.
         self._fed, self._left_before = 0, (~self.known.learned).sum() * bool(self.known.classifier.terms)
 
@@ -91,12 +95,14 @@ class Tuner:
         relighter, old = Relighter(self.model.encoder, known.relit.labelled, LABELLED), known.archive
         classes = {name: label for label, name in enumerate(known.classes)}
         rivals = subset(old, (old.labels >= 0) & ~np.isin(old.digests, self._answers))
+        student = known.student
         pieces, room = [empty_archive(old.embeddings.shape[1])], self._capacity
         for name, frames, answer in clips:
             label, is_shown = classes.setdefault(name, len(classes)), bool(known.teacher) and answer is None
             check_capacity(self.model.capacity, len(classes))
-            for piece in Gatherer(relighter, label, keeps_pixels=is_shown).pieces(frames):
+            for piece in Gatherer(relighter, label, keeps_pixels=is_shown or bool(student)).pieces(frames):
                 new = piece.archive
+                student = student and student.shown(piece.pixels, new.embeddings, labelled=True)
                 for pixels in piece.pixels if is_shown else ():
                     examples.offer(label, pixels)
                 if answer is not None:
@@ -111,6 +117,7 @@ class Tuner:
         new = thinned(joined(pieces), self._parts, room)
         self.known = known._replace(
             classes=tuple(classes),
+            student=student,
             relit=known.relit._replace(labelled=relighter.variations()),
             teacher=known.teacher and examples.shown_to(known.teacher, len(classes), self._as_teacher_sees),
         )
@@ -132,13 +139,17 @@ class Tuner:
         if (alike := matched(archive, embeddings, self._parts) & ((archive.labels < 0) | labelled_too)).any():
             self._replace(alike)
 
+    def adopt(self, student: Student) -> None:
+        """It is taught at the next solution."""
+        self.known, self._gatherer.keeps_pixels = self.known._replace(student=student), True
+
     def rebase(self, model: VideoModel, kept: Collection[int]) -> None:
         """Goes on from another state of the model, with its own footage whose digests are not `kept`."""
         ours, theirs = self.known.archive, model.knowledge
         new = subset(
             ours, (ours.labels < 0) & ~np.isin(ours.digests, [*kept, *np.unique(theirs.archive.digests)])
         )
-        self.model = model
+        self.model, self._gatherer.keeps_pixels = model, bool(theirs.teacher or theirs.student)
         self.known = theirs.holding(joined([theirs.archive, new])) if len(new.labels) else theirs
 
     def solve(self) -> VideoModel:
@@ -153,6 +164,8 @@ class Tuner:
             self._count(guesses)
         elif not known.classifier.terms and len(known.archive.labels) > self._capacity:
             self.known = known.holding(thinned(known.archive, self._parts, self._capacity))
+        if self.known.student:
+            self.known = taught(self.model.replace(knowledge=self.known))
         if self.known is not self.model.knowledge:
             self.model = self.model.replace(knowledge=self.known)
         return self.model
@@ -171,9 +184,13 @@ class Tuner:
             self.tally.repeated += int((~new).sum())
             if not new.any():
                 continue
-            piece = subset(piece, new)
+            piece, pixels = subset(piece, new), list(itertools.compress(pixels, new))
             if self.known.teacher:
-                piece = self._taught(piece, list(itertools.compress(pixels, new)), self.known.teacher)
+                piece = self._taught(piece, pixels, self.known.teacher)
+            if (student := self.known.student) and all(picture.size for picture in pixels):
+                self.known = self.known._replace(
+                    student=student.shown(pixels, piece.embeddings, labelled=False)
+                )
             archive, self._sources[piece.files[0]] = joined([self.known.archive, piece]), source
             if len(archive.labels) > self._capacity + OVERFLOW:
                 archive = thinned(arranged(archive), self._parts, self._capacity)

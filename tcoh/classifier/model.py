@@ -10,6 +10,7 @@ import numpy as np
 
 from tcoh.classifier.archive import Archive, Mask, empty_archive
 from tcoh.classifier.files.answers import Answer
+from tcoh.classifier.student.state import Student
 from tcoh.data.footage import WHOLE, Framing, Source
 from tcoh.errors import InputError
 from tcoh.features.backbones import BACKBONES, SIGLIP, Weights
@@ -45,10 +46,15 @@ class Knowledge(NamedTuple):
     # It also stands in for the classifier, until the footage has shown every class.
     teacher_predicts: bool = False
     answers: tuple[int, ...] = ()  # The numbers of the review's answers that it has learned.
+    student: Student | None = None  # A small network that answers first.
 
     def holding(self, archive: Archive) -> "Knowledge":
         """With other frames, and so with no classifier."""
-        return self._replace(archive=archive, learned=archive.labels >= 0, classifier=UNSOLVED)
+        return self._replace(archive=archive, learned=archive.labels >= 0).classifying(UNSOLVED)
+
+    def classifying(self, classifier: Classifier) -> "Knowledge":
+        """With another classifier, which a student has yet to be taught."""
+        return self._replace(classifier=classifier, student=self.student and self.student._replace(head=None))
 
 
 class Stored(NamedTuple):

@@ -1,39 +1,22 @@
-"""The one predictor: from a stream of embeddings to a reading of each frame."""
+"""The one predictor: from a stream of frames that a network has seen to a reading of each."""
 
-import functools
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
+from tcoh.classifier.assessing import padded
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.predictions import Reading
-from tcoh.classifier.reading import Embedded, embedded
+from tcoh.classifier.reading import embedded
 from tcoh.classifier.smoothing import Smoother
-from tcoh.classifier.solving import views_of
-from tcoh.core.arrays import batched, matmul, pad_rows
-from tcoh.features.backbones import Backbone
+from tcoh.classifier.student.serving import Seen, answering_student
+from tcoh.core.arrays import batched
+from tcoh.data.footage import Frame
 from tcoh.features.cache import embeddings_of
 from tcoh.features.encoder import Encoder
-from tcoh.methods.sst_p.classifier import Classifier, points_of, probabilities, regress, reported
 
 CLOSE_CALL = 0.15  # A lead of the likeliest class that 8-bit arithmetic might overturn.
-_CLEAR = 0.7
-_WORDS_SHARPNESS = 0.7  # SigLIP's own logits are too sure.
-# These three are in class distances. A labelled frame is 1 from the next class.
-_STRANGER = 2.0  # A frame that is farther from all that has a class shows something else.
-_ALIKE = 0.25  # A blank frame, or one between two classes, needs a known one that is this near.
-_RIVAL = 1.35
-_AT_ONCE = 256
-
-# From embeddings, and whether their frames are blank, to class probabilities, the chance that a frame has
-# any class, and cuts. Regions take turns.
-Assess = Callable[..., tuple[Array, Array, Array]]
-_assessors = weakref.WeakKeyDictionary[VideoModel, Assess]()  # They keep a classifier on the device.
+_HANDED_AT_ONCE = 16
 
 
 class Predictor:
@@ -52,37 +35,31 @@ class Predictor:
             is_live: Close calls are not encoded again in floats, and `known` is given even without `unknown`.
         """
         self._encoder, self._size, self._unknown, self._is_live = encoder, size, unknown, is_live
-        self._before = np.zeros((regions, 0), np.float32)  # The last picture's embeddings.
+        self._before = np.zeros(
+            (regions, 0), np.float32
+        )  # The last picture's embeddings, or the student's features.
         self._smoother = Smoother(unknown=unknown, lag=lag, regions=regions) if lag else None
 
-    def feed(self, model: VideoModel, batch: Sequence[Embedded]) -> list[Reading]:
+    def feed(self, model: VideoModel, batch: Sequence[Seen]) -> list[Reading]:
         """The readings that are ready, which with a lag are those of earlier frames."""
-        frames, reader, regions = [frame for frame, _ in batch], model.reading_encoder, len(self._before)
+        frames, reader, regions = [row.frame for row in batch], model.reading_encoder, len(self._before)
+        student = answering_student(model)
         rows = batch if reader.backbone is self._encoder.backbone else embedded(frames, reader)
-        embeddings = np.stack([embedding for _, embedding in rows])
-        if self._before.shape[1] != embeddings.shape[1]:
-            self._before = np.zeros((regions, embeddings.shape[1]), np.float32)
-        embeddings = np.concatenate([self._before, embeddings])
-        self._before = embeddings[-regions:].copy()
-        blank = np.array([False] * regions + [frame.blank for frame in frames])
-        steps = ((embeddings[regions:] - embeddings[:-regions]) ** 2).sum(axis=1)
-        size, judges = regions + self._size, self._unknown or self._is_live
-        outputs, known, cuts = _padded(model, embeddings, blank, size, judges)
-        beliefs = self._beliefs(outputs, known)
-        if not self._is_live and reader.is_rounded and len(close := close_calls(beliefs[regions:])):
-            embeddings[regions + close] = embeddings_of((frames[row].pixels for row in close), reader.exact)
-            outputs, known, _ = _padded(model, embeddings, blank, size, judges)
-            beliefs = self._beliefs(outputs, known)
+        points = np.stack([row.features for row in batch] if student else [row.embedding for row in rows])
+        if self._before.shape[1] != points.shape[1]:
+            self._before = np.zeros((regions, points.shape[1]), np.float32)
+        points = np.concatenate([self._before, points])
+        self._before = points[-regions:].copy()
+        steps = ((points[regions:] - points[:-regions]) ** 2).sum(axis=1)
+        if student and student.head:
+            (outputs, known), cuts = self._with_student(model, batch), steps > student.head.class_distance
+        else:
+            outputs, known, cuts = self._assessed(model, frames, points, regions + self._size)
         readings = [
-            Reading(
-                frame,
-                beliefs[row],
-                cuts[row] and frame.index > 0,
-                steps[row - regions],
-                known[row],
-                embedding,
+            Reading(row.frame, beliefs, cut and row.frame.index > 0, step, chance, row.embedding)
+            for row, beliefs, cut, step, chance in zip(
+                batch, self._beliefs(outputs, known), cuts, steps, known, strict=True
             )
-            for row, (frame, embedding) in enumerate(batch, regions)
         ]
         return list(self._smoother.feed(readings)) if self._smoother else readings
 
@@ -90,110 +67,43 @@ class Predictor:
         """Those that smoothing still holds."""
         return list(self._smoother.finish()) if self._smoother else []
 
-    def readings(self, model: VideoModel, rows: Iterable[Embedded]) -> Iterator[Reading]:
-        """Those of a whole stream."""
-        for batch in batched(rows, self._size):
-            yield from self.feed(model, batch)
-        yield from self.finish()
+    def _with_student(self, model: VideoModel, batch: Sequence[Seen]) -> tuple[np.ndarray, np.ndarray]:
+        """Its own answers, and the large network's for the frames that it has handed over."""
+        outputs = np.zeros((len(batch), len(model.knowledge.classes)), np.float32)
+        known, size = np.ones(len(batch), np.float32), min(self._size, _HANDED_AT_ONCE)
+        if answered := [number for number, row in enumerate(batch) if row.outputs.size]:
+            outputs[answered] = [batch[number].outputs for number in answered]
+        for numbers in batched((number for number, row in enumerate(batch) if not row.outputs.size), size):
+            frames, embeddings = zip(*(batch[number][:2] for number in numbers), strict=True)
+            outputs[numbers], known[numbers], _ = self._assessed(model, frames, np.stack(embeddings), size)
+        return outputs, known
+
+    def _assessed(
+        self, model: VideoModel, frames: Sequence[Frame], embeddings: np.ndarray, size: int
+    ) -> list[np.ndarray]:
+        """The `embeddings` may begin with those of the picture before, by which cuts are found."""
+        first, reader, judges = (
+            len(embeddings) - len(frames),
+            model.reading_encoder,
+            self._unknown or self._is_live,
+        )
+        blank = np.array([False] * first + [frame.blank for frame in frames])
+        outputs, known, cuts = padded(model, embeddings, blank, size, judges)
+        if (
+            not self._is_live
+            and reader.is_rounded
+            and len(close := close_calls(self._beliefs(outputs, known)[first:]))
+        ):
+            embeddings[first + close] = embeddings_of((frames[row].pixels for row in close), reader.exact)
+            outputs, known, _ = padded(model, embeddings, blank, size, judges)
+        return [outputs[first:], known[first:], cuts[first:]]
 
     def _beliefs(self, outputs: np.ndarray, known: np.ndarray) -> np.ndarray:
         known = known if self._unknown else np.ones_like(known)
         return np.column_stack([known[:, None] * outputs, 1 - known])
 
 
-def classify(model: VideoModel, embeddings: np.ndarray) -> np.ndarray:
-    """Each embedding's class probabilities, as `predict` gives them for a frame on its own."""
-    chunks = np.split(embeddings, range(_AT_ONCE, len(embeddings), _AT_ONCE))
-    return np.concatenate([_padded(model, chunk, np.zeros(0, bool), _AT_ONCE, False)[0] for chunk in chunks])
-
-
 def close_calls(beliefs: np.ndarray) -> np.ndarray:
     """The numbers of those rows."""
     second, best = np.sort(beliefs, axis=1)[:, -2:].T
     return np.flatnonzero(best - second < CLOSE_CALL)
-
-
-def assessor(model: VideoModel) -> Assess:
-    """It can be traced, and takes `unknown` by name."""
-    knowledge = model.knowledge
-    if knowledge.teacher and knowledge.teacher_predicts:
-        return functools.partial(_assess_by_teacher, knowledge.teacher.weights)
-    if model not in _assessors:
-        terms, kinds = [], []
-        for term in knowledge.classifier.terms:
-            count = len(term.rows) + -len(term.rows) % _AT_ONCE  # So that few shapes are compiled.
-            padded: Any = {
-                name: pad_rows(getattr(term, name), count) for name in ("supports", "rows", "coefficients")
-            }
-            terms.append(term._replace(**padded))
-            kinds.append(
-                [
-                    pad_rows(kind[term.rows], count)
-                    for kind in (knowledge.archive.labels + 1, knowledge.learned)
-                ]
-            )
-        arrays = jax.device_put((knowledge.classifier._replace(terms=tuple(terms)), kinds))
-        _assessors[model] = functools.partial(
-            _assess, model.encoder.backbone, len(model.framing.names), *arrays
-        )
-    return _assessors[model]
-
-
-def _padded(
-    model: VideoModel, embeddings: np.ndarray, blank: np.ndarray, size: int, unknown: bool
-) -> list[np.ndarray]:
-    assessed = assessor(model)(pad_rows(embeddings, size), pad_rows(blank, size), unknown=unknown)
-    return [np.asarray(part)[: len(embeddings)] for part in assessed]
-
-
-@functools.partial(jax.jit, static_argnames="unknown")
-def _assess_by_teacher(
-    weights: Array, embeddings: Array, blank: Array, *, unknown: bool
-) -> tuple[Array, Array, Array]:
-    outputs = jax.nn.softmax(_WORDS_SHARPNESS * matmul(embeddings[:, : len(weights)], weights))
-    known = _clear(outputs) * ~blank if unknown else jnp.ones(len(outputs))
-    return outputs, known, jnp.zeros(len(outputs), bool)
-
-
-@functools.partial(jax.jit, static_argnames=("backbone", "regions", "unknown"))
-def _assess(
-    backbone: Backbone,
-    regions: int,
-    classifier: Classifier,
-    kinds: list[list[Array]],
-    embeddings: Array,
-    blank: Array,
-    *,
-    unknown: bool,
-) -> tuple[Array, Array, Array]:
-    """`kinds` has, for each term's supports, the label counted from 1 or else 0, and if it was learned."""
-    features, known = views_of(embeddings, backbone.parts), jnp.ones(len(blank))
-    parts, distances, nearest = [], [], jnp.full(len(blank), jnp.inf)
-    for term, (labels, learned) in zip(classifier.terms, kinds, strict=True):
-        part, apart = regress(term, points := points_of(term, features))
-        parts.append(part)
-        distances.append(apart)
-        if unknown:
-            counted = jnp.where(blank[:, None], labels > 0, learned)
-            nearest = jnp.minimum(nearest, jnp.where(counted, apart, jnp.inf).min(axis=1))
-    scores = functools.reduce(jnp.add, parts)
-    if unknown:
-        near = jax.nn.sigmoid(10 * (1 - nearest / jnp.where(blank, _ALIKE, _STRANGER)))
-        known = (
-            near * _clear(probabilities(scores)) * ~_is_between(scores, nearest, distances[0], kinds[0][0])
-        )
-    steps = ((points - jnp.roll(points, regions, axis=0)) ** 2).sum(axis=1)
-    return reported(classifier, scores), known, steps > term.class_distance
-
-
-def _clear(outputs: Array) -> Array:
-    """A frame that has appeared beside several classes, such as an empty scene, has none."""
-    return jax.nn.sigmoid(30 * (outputs.max(axis=1) - _CLEAR))
-
-
-def _is_between(scores: Array, nearest: Array, distances: Array, labels: Array) -> Array:
-    """Another light takes a frame away from every class. A door that is ajar stays near to two."""
-    rivals = (labels > 0) & (labels != scores.argmax(axis=1, keepdims=True) + 1)
-    second, best = jnp.sort(scores)[:, -2:].T
-    is_near_rival = jnp.where(rivals, distances, jnp.inf).min(axis=1) < _RIVAL
-    return (nearest > _ALIKE) & is_near_rival & (best - second < 0.5)

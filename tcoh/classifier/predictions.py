@@ -17,7 +17,7 @@ class Reading(NamedTuple):
     cut: bool = False  # Whether the picture has changed by more than two classes differ.
     step: float = 0.0  # The squared distance from the embedding of the frame before.
     known: float = 1.0  # The chance that the frame, on its own, shows any of the classes.
-    embedding: np.ndarray = np.zeros(0, np.float32)
+    embedding: np.ndarray = np.zeros(0, np.float32)  # It is empty if the student has answered.
 
 
 class Prediction(NamedTuple):

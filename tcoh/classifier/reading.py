@@ -65,6 +65,6 @@ def read_ahead(
         thread.shutdown(wait=False)
 
 
-def with_bar(frames: Iterable[Item]) -> Iterable[Item]:
+def with_bar(frames: Iterable[Item], unit: str = " frames") -> Iterable[Item]:
     """Shows progress, if standard error is a terminal."""
-    return tqdm(frames, unit=" frames", leave=False, disable=None)
+    return tqdm(frames, unit=unit, leave=False, disable=None)

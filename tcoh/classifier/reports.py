@@ -20,6 +20,7 @@ picture, so a small subject needs a --region."""
 _UNTUNED = """For now this model runs SigLIP on every frame, which is slow. `tcoh tune`, on footage that
 shows every class, adapts it and hands over to the backbone."""
 _ELSEWHERE = "If the subject can appear elsewhere, or the camera can move, fit again with a wider --region."
+_IDLE_STUDENT = "Its student has not seen every class, so the backbone answers. `tcoh distil` makes another."
 _CHECK = "`tcoh evaluate` checks the result, and `tcoh undo` takes it back."
 
 
@@ -88,7 +89,30 @@ def method_report(knowledge: Knowledge) -> list[str]:
     shares = collections.Counter(
         {name: float(view.weight) for name, view in knowledge.classifier.terms[0].metric.items()}
     )
-    return [f"Features: {', '.join(f'{name} {weight:.0%}' for name, weight in shares.most_common())}."]
+    lines = [f"Features: {', '.join(f'{name} {weight:.0%}' for name, weight in shares.most_common())}."]
+    if student := knowledge.student:
+        lines.append("Its student has been taught too." if student.head else _IDLE_STUDENT)
+    return lines
+
+
+def distilling_report(model: VideoModel, frames: int) -> list[str]:
+    lines = [
+        f"Taught a student on {frames:,} frames. It now answers first, and hands a frame to the backbone "
+        "when it is unsure or the scene is new to it.",
+        "`tcoh compare` shows where that changes a label, and `tcoh undo` takes it back.",
+    ]
+    return lines + ["This backbone has no network, so it was quicker on its own."] * model.encoder.is_light
+
+
+def moving_report(before: VideoModel, after: VideoModel) -> list[str]:
+    old, new = (np.bincount(model.knowledge.archive.labels < 0, minlength=2) for model in (before, after))
+    lines = [
+        f"Moved to {after.encoder.backbone.name} at {after.encoder.size} px, with {new[0]:,} of {old[0]:,} "
+        f"labelled frames and {new[1]:,} of {old[1]:,} others."
+    ]
+    lines += ["The rest are not in this footage."] * bool((new < old).any())
+    lines += ["Its student is gone. `tcoh distil` makes another."] * bool(before.knowledge.student)
+    return lines + method_report(after.knowledge)
 
 
 def labelled_report(tally: Tally, before: Sequence[str], after: Sequence[str]) -> list[str]:

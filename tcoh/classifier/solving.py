@@ -78,7 +78,7 @@ def solve(known: Knowledge, parts: Parts, capacity: int, settings: PlaceSettings
     classifier = classifier._replace(terms=tuple(map(_compact, terms)))
     hinted = np.isin(archive.files, archive.files[archive.hints.any(axis=1)])
     learned = (archive.labels >= 0) | hinted | (trust[:count] > 0)
-    knowledge = known._replace(archive=archive, learned=learned, classifier=classifier)
+    knowledge = known._replace(archive=archive, learned=learned).classifying(classifier)
     return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
 
 

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
         )
 
     from tcoh.classifier.evaluation import Comparison
-    from tcoh.classifier.inputs import labelled_sources, sources_of
+    from tcoh.classifier.intake.inputs import labelled_sources, sources_of
     from tcoh.classifier.predictions import Span, prediction_of
 
     def row_of(span: Span) -> list[object]:

@@ -1,4 +1,4 @@
-"""tcoh export MODEL [FOOTAGE...] --out=FILE.onnx [--int8]
+"""tcoh export MODEL [FOOTAGE...] --out=FILE.onnx [--int8] [--nostudent]
 
 Writes one file that ONNX Runtime runs with neither JAX nor tcoh. It is checked against `predict` on frames
 of FOOTAGE, which needs no labels, or else on rendered toys.
@@ -23,6 +23,11 @@ _EXPECTED_AGREEMENT = 0.99
 FLAGS = {
     "out": Flag("The ONNX file to write.", required=True),
     "int8": Flag("Makes a smaller file, whose network is faster, and says what that costs.", False),
+    "student": Flag(
+        "Writes the student alone, or with --nostudent the large network. Default: a student from `tcoh "
+        "distil`.",
+        kind=bool,
+    ),
     "frames": Flag("The most frames to check. Default: 200.", 200, 1, 10_000),
 }
 
@@ -30,16 +35,26 @@ FLAGS = {
 def main(arguments: Sequence[str]) -> None:
     given, (name, *inputs) = parse(__doc__, arguments, FLAGS, least=1)
 
-    from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.intake.inputs import sources_of
     from tcoh.classifier.reading import with_bar
     from tcoh.export.writing import export_model
+    from tcoh.models.mobilenet import MobileNet
 
     sources = sources_of(inputs, footage.say)
     model, path = footage.open_model(name), user_path(given.out)
     report = export_model(
-        model, path, int8=given.int8, sample=sources, frames=given.frames, progress=with_bar
+        model,
+        path,
+        int8=given.int8,
+        student=given.student,
+        sample=sources,
+        frames=given.frames,
+        progress=with_bar,
     )
-    print(*_describe(report, has_network=bool(model.reading_encoder.backbone.network)), sep="\n")
+    network = model.reading_encoder.backbone.network
+    print(
+        *_describe(report, has_network=bool(network and not isinstance(network.module, MobileNet))), sep="\n"
+    )
     print(f"Saved {path}")
 
 
@@ -56,12 +71,14 @@ def _describe(report: ExportReport, *, has_network: bool) -> Iterator[str]:
             )
     if unquantised and not has_network:
         yield (
-            "This backbone has no network to quantise, so --int8 gains no speed. "
+            "This backbone has no transformer to quantise, so --int8 gains no speed. "
             "It only stores the classifier in 16 bits."
         )
+    if report.is_student:
+        yield "It is the student alone, which answers even where `predict` would hand over."
     if report.rendered:
         yield "Those frames show toys, and not your classes. Name FOOTAGE after MODEL to check on your own."
-    elif written.agreed < _EXPECTED_AGREEMENT * written.frames:
+    elif not report.is_student and written.agreed < _EXPECTED_AGREEMENT * written.frames:
         yield (
             "That is under 99 %. A frame can change its class only if its two best probabilities are within "
             f"{min(2 * written.largest_difference, 1):.2f} of each other."

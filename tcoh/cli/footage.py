@@ -37,8 +37,9 @@ OUT = {"out": Flag("The model file to write.", required=True)}
 OUT_OR_MODEL = {"out": Flag("The model file to write. Default: MODEL.")}
 BACKBONE = {
     "backbone": Flag(
-        "auto (the default) blends dinov2-small, an 88 MB download, with histograms. Or name one of the two, "
-        "gradients, which ignores colour, or siglip, which is strong, slow and 813 MB.",
+        "auto (the usual one) blends dinov2-small, an 88 MB download, with histograms. Or name one of the "
+        "two; gradients, which ignores colour; siglip; a DINOv2, SigLIP or MobileNet on Hugging Face, "
+        "such as facebook/dinov2-base+histograms; FILE.onnx; or package.module:name.",
         "auto",
     ),
     "weights": Flag("The backbone's safetensors file, instead of a download."),

@@ -19,6 +19,8 @@ COMMANDS = {
     "fit": "make a model from labelled videos or images, or from words",
     "review": "teach a model in a browser, and see what it has learned",
     "tune": "improve a model from unlabelled videos",
+    "distil": "teach a small, fast network what a model knows",
+    "move": "move a model to another backbone, with all its labels",
     "undo": "list a model's last changes, or take them back",
     "redo": "bring back what undo took back",
     "pack": "put the backbone's weights into a model's file",

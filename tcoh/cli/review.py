@@ -73,7 +73,7 @@ def _review_camera(defined: flags.FlagValues, name: str, inputs: Sequence[str]) 
 
 def _review_files(given: flags.FlagValues, name: str, inputs: Sequence[str]) -> None:
     from tcoh.classifier.files.answers import journal_path, read_journal
-    from tcoh.classifier.inputs import pinned, sources_of
+    from tcoh.classifier.intake.inputs import pinned, sources_of
     from tcoh.classifier.model import new_model
     from tcoh.data.footage import Framing
     from tcoh.data.footage.framing import parse_regions

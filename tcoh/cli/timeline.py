@@ -18,7 +18,7 @@ FLAGS = footage.FPS | {
 def main(arguments: Sequence[str]) -> None:
     given, (name, video) = parse(__doc__, arguments, FLAGS, least=2, most=2)
 
-    from tcoh.classifier.inputs import sources_of
+    from tcoh.classifier.intake.inputs import sources_of
     from tcoh.io.storage import write_atomically
     from tcoh.report.pictures import plot_timeline
 

@@ -56,6 +56,7 @@ def _shared(model: ModelPlan, files: dict[Path, ModelPlan]) -> ModelPlan:
         return (
             plan.out and plan.out.resolve(),
             plan.capacity,
+            plan.distils,
             plan.store,
             plan.store_bytes,
             plan.store_seconds,

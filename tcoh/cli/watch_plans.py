@@ -52,6 +52,7 @@ FLAGS = {
         6000,
         int,
     ),
+    "distil": Flag("--nodistil keeps a camera's model from teaching itself a quicker student.", True),
     "pictures": Flag("--nopictures neither keeps nor publishes a picture of each event.", True),
     "store": Flag("The folder for those pictures. Default: moments/ in the cache."),
     "store_mb": Flag("The most megabytes of pictures for each model. Default: 50.", 50.0, 1),
@@ -140,6 +141,7 @@ def _model_plan(model: Value, values: Mapping[str, Any], *, keeps_pictures: bool
         store_bytes=1e6 * values["store_mb"],
         store_seconds=86400 * values["store_days"],
         capacity=values["capacity"],
+        distils=values["distil"],
         blank=(values["backbone"], weights or None) if values["review"] else None,
         cited=model.cited,
     )

@@ -64,13 +64,17 @@ def load_stills(data: ConfigDict, data_dir: Path | None) -> Stills:
     return dataclasses.replace(stills, train=train, test=test, description=description)
 
 
-def load_places(data: ConfigDict, data_dir: Path | None) -> places.PlaceFolder:
+def load_places(data: ConfigDict, data_dir: Path | None) -> places.Folder:
     """`data.folder`, which lies in any `--data_dir`."""
     if not data.folder and not data_dir:
         raise InputError(
-            "name the footage with --config.data.folder=DIR, a folder of the form PLACE/CLASS/CLIP"
+            "name the footage with --config.data.folder=DIR, a folder of the form "
+            + ("PLACE/CLIP" if data.task else "PLACE/CLASS/CLIP")
         )
-    return places.read_folder((data_dir or Path()) / user_path(data.folder), data.ignored)
+    folder = (data_dir or Path()) / user_path(data.folder)
+    if data.task and data.task not in places.TASKS:
+        raise unknown_choice("data.task", data.task, places.TASKS)
+    return places.read_unbroken(folder, data.task) if data.task else places.read_folder(folder, data.ignored)
 
 
 def idle_keys(name: str) -> set[str]:

@@ -1,5 +1,6 @@
 """Compares an exported graph with `predict`, on a sample of pictures."""
 
+import functools
 import itertools
 import math
 import sys
@@ -10,16 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from tcoh.classifier.assessing import classify
 from tcoh.classifier.model import VideoModel
-from tcoh.classifier.predicting import classify
+from tcoh.classifier.reading import embedded
+from tcoh.classifier.student.serving import seen
 from tcoh.core.arrays import batched
-from tcoh.data.footage import Source, sampling
+from tcoh.data.footage import Frame, Source, sampling
 from tcoh.data.footage.pictures import Cutter
 from tcoh.data.footage.source import Pixels
 from tcoh.data.footage.square import Scaler
 from tcoh.data.toys import samples
 from tcoh.errors import raise_error
-from tcoh.features.cache import embeddings_of
 from tcoh.onnx.runtime import open_session
 
 _MOST_RENDERED = 40
@@ -86,7 +88,7 @@ def measure(model: VideoModel, files: Sequence[bytes], sample: Sample) -> list[M
             began = time.thread_time()
             outputs[number] += session.run(None, {session.get_inputs()[0].name: picture[None]})
             seconds[number] += time.thread_time() - began
-    expected = classify(model, embeddings_of(squares, model.reading_encoder.exact))
+    expected = _predicted(model, squares)
     return [
         Measured(
             megabytes=len(content) / 1e6,
@@ -97,3 +99,12 @@ def measure(model: VideoModel, files: Sequence[bytes], sample: Sample) -> list[M
         )
         for content, found, spent in zip(files, map(np.concatenate, outputs), seconds, strict=True)
     ]
+
+
+def _predicted(model: VideoModel, squares: list[Pixels]) -> np.ndarray:
+    """The class probabilities that `predict` gives in float32, with a student's hand-overs."""
+    embed = functools.partial(embedded, encoder=model.reading_encoder.exact)
+    rows = seen(model, list(map(Frame, squares)), embed, len(squares), unknown=False)
+    handed = [row.embedding for row in rows if row.embedding.size]
+    large = iter(classify(model, np.stack(handed)) if handed else ())
+    return np.stack([row.outputs if row.outputs.size else next(large) for row in rows])

@@ -36,8 +36,8 @@ def embed(
 
     Args:
         paths: Videos, images and folders of them, or just one.
-        backbone: `auto`, `dinov2-small`, `siglip`, `histograms`, `gradients`, or your own
-            `package.module:name`.
+        backbone: `auto`, `dinov2-small`, `siglip`, `histograms`, `gradients`, `OWNER/NAME` on Hugging Face,
+            `FILE.onnx`, or your own `package.module:name`.
         size: The side of a frame. The default is the backbone's.
         fps: The most video frames to take from each second. The default is all.
         **arguments: Keyword arguments of your own backbone.

@@ -1,7 +1,6 @@
 """MobileNetV2 (Sandler et al., 2018) and MobileNetV3 (Howard et al., 2019), without their classifiers."""
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from jaxtyping import Array, Float
 Maps = Float[Array, "batch height width channel"]
 
 _BATCH_NORM_EPSILON = 1e-5
+_FEW_CELLS = 64
 _RELU, _RELU6, _SWISH = jax.nn.relu, jax.nn.relu6, jax.nn.hard_swish
 # Each row: repeats, kernel, first stride, expansion, channels, whether it is gated, activation.
 _BOTTLENECKS: dict[str, tuple[tuple[Any, ...], ...]] = {
@@ -88,22 +88,29 @@ def convolve(maps: Maps, kernel: Float[Array, "row column input output"], bias: 
     """Padded to keep the size. A kernel with one input is depthwise."""
     side, groups = len(kernel), maps.shape[3] // kernel.shape[2]
     if side == 1:
-        return maps @ kernel[0, 0] + bias
-    margins = [(side // 2, side // 2)] * 2
+        return (maps.reshape(-1, maps.shape[3]) @ kernel[0, 0] + bias).reshape(*maps.shape[:3], -1)
+    margins, (batch, height, width, channels) = [(side // 2, side // 2)] * 2, maps.shape
 
     def native() -> Maps:
         return jax.lax.conv_general_dilated(
             maps, kernel, (stride, stride), margins, (1, 1), (1, 1), ("NHWC", "HWIO", "NHWC"), groups
         )
 
-    def shifted() -> Any:  # XLA's own gradient of a depthwise convolution is very slow on a CPU.
-        padded, (height, width) = jnp.pad(maps, [(0, 0), *margins, (0, 0)]), maps.shape[1:3]
-        return sum(
-            padded[:, row : row + height : stride, column : column + width : stride] * kernel[row, column, 0]
-            for row, column in itertools.product(range(side), repeat=2)
+    def by_products() -> Maps:
+        """A matrix for each channel, from cells to cells. A CPU finds its gradient six times as fast."""
+        rows, columns = (
+            np.arange(length)[:, None, None]
+            == np.arange(0, length, stride)[:, None] + np.arange(side) - side // 2
+            for length in (height, width)
         )
+        matrices = jnp.einsum("iok,jpl,klc->cijop", np.float32(rows), np.float32(columns), kernel[:, :, 0])
+        cells = maps.reshape(batch, -1, channels).transpose(2, 0, 1)
+        products = cells @ matrices.reshape(channels, height * width, -1)
+        return products.transpose(1, 2, 0).reshape(batch, *matrices.shape[3:], channels)
 
-    return bias + (jax.lax.platform_dependent(cpu=shifted, default=native) if groups > 1 else native())
+    if groups == 1 or height * width > _FEW_CELLS:
+        return native() + bias
+    return jax.lax.platform_dependent(cpu=by_products, default=native) + bias
 
 
 @jax.jit

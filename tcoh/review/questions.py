@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from tcoh.classifier.archive import GENERAL, Archive, Mask, joined
-from tcoh.classifier.gathering import Gatherer, archive_of_frames
+from tcoh.classifier.intake.gathering import Gatherer, archive_of_frames
 from tcoh.classifier.matching import matched
 from tcoh.classifier.model import Knowledge
 from tcoh.classifier.reading import Embedded

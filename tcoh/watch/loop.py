@@ -1,5 +1,6 @@
 """On-line use: each frame is predicted, and only then learned from."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from tcoh.classifier.model import VideoModel
 from tcoh.classifier.predicting import Predictor
 from tcoh.classifier.predictions import Reading
 from tcoh.classifier.reading import Embedded, uncached
+from tcoh.classifier.student.serving import Seen, answering_student, seen
 from tcoh.data.footage import Frame
 
 _MOST_AT_ONCE = 32  # Frames that many regions may put through the backbone together.
@@ -41,7 +43,7 @@ class Loop:
         *,
         lag: int,
         unknown: bool,
-        newest: Sequence[Embedded] = (),
+        newest: Sequence[Seen] = (),
     ) -> None:
         self.model, self.newest, self._learn = model, list(newest), learn
         self._regions, most = len(model.framing.names), max(lag, _MOST_AT_ONCE)
@@ -51,6 +53,9 @@ class Loop:
         self._predictor = Predictor(
             model.encoder, self._step, self._regions, unknown=unknown, lag=lag, is_live=True
         )
+        self._student: object = (
+            bool(newest and newest[0].features.size) or None
+        )  # The one that saw the newest.
         self._waiting: list[Frame] = []
         self._unlearned: list[Embedded] = []
 
@@ -72,25 +77,30 @@ class Loop:
         return (self._read() if self._waiting else []) + self._predictor.finish()
 
     def learn(self) -> None:
-        """Hands on the frames that have been predicted."""
+        """Hands on the frames that have been predicted, but for those that a student has answered."""
         frames, self._unlearned = self._unlearned, []
         if frames:
             self._learn(self.model, frames)
 
     def _read(self) -> list[Reading]:
-        frames, self._waiting, encoder = self._waiting, [], self.model.encoder
-        latest = {frame.region: embedding for frame, embedding in self.newest}
-        needed = [encoder.is_light or not frame.repeats for frame in frames]
-        fresh, batch = uncached(itertools.compress(frames, needed), encoder, self._chunk), []
+        frames, self._waiting, model = self._waiting, [], self.model
+        student, encoder = answering_student(model), model.encoder
+        # What one student has answered does not hold for another, nor for the large network.
+        latest = {row.frame.region: row for row in self.newest if student is self._student}
+        is_light, self._student = encoder.is_light and not student, student
+        needed = [is_light or not frame.repeats or frame.region not in latest for frame in frames]
+        embed = functools.partial(uncached, encoder=encoder, size=self._chunk)
+        fresh = iter(seen(model, list(itertools.compress(frames, needed)), embed, self._step, unknown=True))
+        batch = []
         for frame, is_needed in zip(frames, needed, strict=True):
-            latest[frame.region] = next(fresh).embedding if is_needed else latest[frame.region]
-            batch.append(Embedded(frame, latest[frame.region]))
+            latest[frame.region] = next(fresh) if is_needed else latest[frame.region]._replace(frame=frame)
+            batch.append(latest[frame.region])
         self.newest = batch[-self._regions :]
-        self._unlearned += batch
+        self._unlearned += [Embedded(*row[:2]) for row in batch if row.embedding.size]
         if can_predict(self.model):
             return self._predictor.feed(self.model, batch)
         beliefs = np.append(np.zeros(len(self.model.knowledge.classes)), 1)
-        return [Reading(frame, beliefs, known=0, embedding=embedding) for frame, embedding in batch]
+        return [Reading(frame, beliefs, known=0, embedding=embedding) for frame, embedding, *_ in batch]
 
 
 def warm_up(model: VideoModel, *, lag: int, unknown: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.predictions import Prediction, Reading, prediction_of
-from tcoh.classifier.reading import Embedded
+from tcoh.classifier.student.serving import Seen, with_embedding
 from tcoh.data.footage import SourceKind
 from tcoh.data.footage.framing import RegionError
 from tcoh.data.footage.live.sources import FolderSource, is_real_time
@@ -69,7 +69,7 @@ class Sensor:
         self._settings = settings = plan.settings
         self.states, self.diagnosis, self._doubt = States(settings.hold), Diagnosis(), Doubt()
         self.failure: Exception | None = None
-        self.broker = settings.mqtt and Broker(settings.mqtt, self._topics(tuner.model), outputs.say)
+        self.broker = Broker(settings.mqtt, self._topics(tuner.model), outputs.say) if settings.mqtt else None
         self._connection, self.preview, self._reported_at, self._trouble = 0, b"", -math.inf, ""
         self._shape, self._lag = (0, 0), self._lag_for(isinstance(plan.source, FolderSource))
         self._edits = tuner.edits
@@ -150,7 +150,7 @@ class Sensor:
             self._begin(model, self.loop.newest if outlook_of(model) == outlook_of(self.loop.model) else [])
         return model
 
-    def _begin(self, model: VideoModel, newest: Sequence[Embedded] = ()) -> None:
+    def _begin(self, model: VideoModel, newest: Sequence[Seen] = ()) -> None:
         source, settings = self._plan.source, self._settings
         learn = functools.partial(self.tuner.feed, self.camera, source)
         self.loop = Loop(model, learn, lag=self._lag, unknown=settings.unknown, newest=newest)
@@ -217,6 +217,7 @@ class Sensor:
             return
         self._noted[frame.region] = frame.seconds or 0
         found = prediction_of(reading, model.knowledge.classes)
+        reading = reading._replace(embedding=with_embedding(model, frame, reading.embedding).embedding)
         if moments.is_new(reading.embedding, model, is_sure=found.confidence * reading.known > _SURE):
             moment = moment_of("doubt", self.camera, frame, model)
             self._keep(
@@ -226,8 +227,9 @@ class Sensor:
     def _keep(self, moment: Moment, reading: Reading) -> str | None:
         """A full disk costs the picture, and not the event."""
         try:
-            moments = self.tuner.moments
-            return str(moments.add(moment, Embedded(reading.frame, reading.embedding))) if moments else None
+            if not (moments := self.tuner.moments):
+                return None
+            return str(moments.add(moment, with_embedding(self.loop.model, reading.frame, reading.embedding)))
         except InputError as error:
             if self._trouble != (trouble := str(error).rpartition(": ")[2]):
                 self._outputs.say(f"{self.title}: its pictures are not being kept, as it {error}.")

@@ -7,12 +7,14 @@ import threading
 from collections.abc import Sequence
 
 from tcoh.classifier.reports import method_report, tally_report
+from tcoh.data.footage import SourceKind
 from tcoh.data.footage.live.sources import FellBehind
 from tcoh.errors import InputError, citing, some_of
 from tcoh.features.encoder import Encoder
 from tcoh.watch import health
 from tcoh.watch.camera import Camera
 from tcoh.watch.learning.background import BackgroundTuner
+from tcoh.watch.learning.distilling import Distiller, Trainer
 from tcoh.watch.learning.keeping import Keeper
 from tcoh.watch.learning.worker import Worker, release_memory
 from tcoh.watch.loop import can_predict
@@ -36,6 +38,7 @@ class Service:
         self.stop, self._stack, self._say = stop, stack, outputs.say
         self.tuners: dict[ModelPlan, BackgroundTuner] = {}
         self._worker, loaded = Worker(), list[Encoder]()
+        trainer = stack.enter_context(contextlib.closing(Trainer()))
         models = dict.fromkeys(model for camera in plans for model in camera.models.values())
         for plan in models:
             sources = [camera.source for camera in plans if plan in camera.models.values()]
@@ -43,8 +46,10 @@ class Service:
                 model = (keeper := Keeper(plan, loaded)).open(stack)
             moments = Moments(plan.store, plan.store_bytes, plan.store_seconds) if plan.store else None
             room = plan.capacity or max(SHARED_FRAMES // len(models), LEAST_FRAMES)
+            distils = plan.distils and all(source.kind is SourceKind.LIVE for source in sources)
+            distiller = Distiller(trainer, outputs.say) if distils else None
             self.tuners[plan] = BackgroundTuner(
-                model, keeper, moments, self._worker, sources, outputs.say, room
+                model, keeper, moments, self._worker, sources, outputs.say, room, distiller
             )
             release_memory()
         stack.callback(self._worker.close)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tcoh.classifier.archive import UNTIMED_SECONDS, archive_of, arranged, joined, thinned
-from tcoh.classifier.gathering import Gatherer
+from tcoh.classifier.intake.gathering import Gatherer
 from tcoh.classifier.matching import is_copy
 from tcoh.classifier.reading import Embedded
 from tcoh.data.footage import Frame

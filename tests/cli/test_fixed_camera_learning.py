@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tcoh
-from tcoh.classifier.inputs import labelled_sources
-from tcoh.classifier.subject import framing_of
+from tcoh.classifier.intake.inputs import labelled_sources
+from tcoh.classifier.intake.subject import framing_of
 from tcoh.data.footage import WHOLE, write_video
 
 COLOURS = {"green": (40, 170, 60), "red": (215, 60, 50)}  # They are equally bright.

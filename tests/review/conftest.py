@@ -8,7 +8,7 @@ import pytest
 from tcoh.classifier.files.answers import journal_path, read_journal
 from tcoh.classifier.files.container import load_model
 from tcoh.classifier.files.output import ModelOutput
-from tcoh.classifier.inputs import pinned, sources_of
+from tcoh.classifier.intake.inputs import pinned, sources_of
 from tcoh.classifier.model import blank_model
 from tcoh.data.footage import Framing, write_video
 from tcoh.data.footage.framing import parse_regions

@@ -208,7 +208,7 @@ def _pooled(members: dict[str, Any]) -> dict[str, Any]:
     pools: dict[tuple[str, int], dict[bytes, int]] = {}
     pooled = {}
     for name, array in members.items():
-        if not name.endswith(("/embeddings", "/changes")):
+        if not name.endswith(("/embeddings", "/changes", "/lessons/features")):
             pooled[name] = array
             continue
         pool = pools.setdefault((array.dtype.name, array.shape[1]), {})

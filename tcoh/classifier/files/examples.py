@@ -1,11 +1,13 @@
 """Small pictures of labelled frames. They stay in the user's cache, so a model that is shared has none."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from tcoh.classifier.archive import Archive
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Clip, Embedded
 from tcoh.classifier.solving import views_of
@@ -41,6 +43,25 @@ def remembered(clips: Iterable[Clip]) -> Iterator[Clip]:
 def pictures_of(names: list[bytes]) -> dict[bytes, bytes]:
     """The JPEGs that the cache still has."""
     return _table().read(names)
+
+
+def pictures_by_row(archive: Archive, rows: np.ndarray) -> dict[int, np.ndarray]:
+    """The pixels of those labelled frames, as far as the cache has them."""
+    from PIL import Image
+
+    names = {row: _name_of(archive.embeddings[row]) for row in rows.tolist()}
+    found = pictures_of(list(names.values()))
+    return {
+        row: np.asarray(Image.open(io.BytesIO(found[name]))) for row, name in names.items() if name in found
+    }
+
+
+def labelled_pictures(model: VideoModel, most: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pixels and embeddings of about that many, with an equal share for each class."""
+    classes, archive = model.knowledge[:2]
+    of_classes = (np.flatnonzero(archive.labels == label) for label in range(len(classes)))
+    rows = np.concatenate([rows[:: len(rows) * len(classes) // most + 1] for rows in of_classes])
+    return [(pixels, archive.embeddings[row]) for row, pixels in pictures_by_row(archive, rows).items()]
 
 
 def examples_of(model: VideoModel, label: str, count: int) -> list[Example]:

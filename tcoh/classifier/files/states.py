@@ -11,13 +11,16 @@ from tcoh.classifier.archive import Archive
 from tcoh.classifier.files.answers import as_json, from_json
 from tcoh.classifier.model import Knowledge, Stored, VideoModel
 from tcoh.classifier.solving import views_of
+from tcoh.classifier.student.state import Lessons, Student
 from tcoh.data.footage import Framing, Region
 from tcoh.errors import citing
 from tcoh.features.backbones import Backbone
 from tcoh.features.encoder import Encoder
 from tcoh.features.registry import record_of, recorded_encoder
 from tcoh.features.relighting import Relit, Variations
+from tcoh.features.student import student_encoder
 from tcoh.features.teacher import Teacher
+from tcoh.methods.distillation import Head
 from tcoh.methods.sst_p.classifier import Classifier, Term, points_of
 from tcoh.methods.sst_p.metric import Damping, ViewMap
 
@@ -38,6 +41,8 @@ def taken_apart(model: VideoModel) -> Stored:
         for number, term in enumerate(knowledge.classifier.terms)
     }
     parts = {name: getattr(knowledge, name) for name in ("archive", "relit", "learned", "teacher")}
+    if student := knowledge.student:
+        parts["student"] = student._asdict() | {"encoder": student.encoder.weights}
     arrays = as_dicts(parts | {"terms": terms, "calibrated": knowledge.classifier.calibrated})
     if not (model.self_contained or encoder.backbone.origin.get("kind") == "onnx"):
         return Stored(about, arrays, {}, {})
@@ -82,9 +87,29 @@ def knowledge_of(state: Stored, backbone: Backbone) -> Knowledge:
     if not is_sound:
         raise ValueError("wrong shapes")
     classifier, answers = Classifier(terms, parts["calibrated"]), tuple(about["answers"])
+    student = _student(parts["student"], backbone.width, len(classes)) if "student" in parts else None
     return Knowledge(
-        classes, archive, relit, parts["learned"], classifier, teacher, about["teacher_predicts"], answers
+        classes,
+        archive,
+        relit,
+        parts["learned"],
+        classifier,
+        teacher,
+        about["teacher_predicts"],
+        answers,
+        student,
     )
+
+
+def _student(arrays: Any, width: int, classes: int) -> Student:
+    encoder, lessons = student_encoder(arrays["encoder"]), Lessons(**arrays["lessons"])
+    head, count = Head(**arrays["head"]) if "head" in arrays else None, len(lessons.labelled)
+    shapes = lessons.embeddings.shape, lessons.features.shape
+    if shapes != ((count, width), (count, encoder.features)) or (
+        head and head.coefficients.shape != (count, classes)
+    ):
+        raise ValueError("wrong shapes")
+    return Student(encoder, lessons, head, bool(arrays["is_automatic"]))
 
 
 def as_dicts(tree: Any) -> Any:

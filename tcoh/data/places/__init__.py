@@ -1,6 +1,20 @@
 """The new-places protocol: label one place, stream the others unlabelled, and test on unstreamed frames."""
 
 from tcoh.data.places.sets import PlaceFolder, PlaceSet, read_folder
-from tcoh.data.places.splits import STREAMS, Split, split_of
+from tcoh.data.places.splits import STREAMS, TASKS, Split, split_of
+from tcoh.data.places.unbroken import UnbrokenFolder, read_unbroken
 
-__all__ = ["STREAMS", "PlaceFolder", "PlaceSet", "Split", "read_folder", "split_of"]
+Folder = PlaceFolder | UnbrokenFolder
+
+__all__ = [
+    "STREAMS",
+    "TASKS",
+    "Folder",
+    "PlaceFolder",
+    "PlaceSet",
+    "Split",
+    "UnbrokenFolder",
+    "read_folder",
+    "read_unbroken",
+    "split_of",
+]

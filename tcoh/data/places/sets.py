@@ -1,4 +1,4 @@
-"""Finds the clips in a folder of places. docs/reference/data.md gives the three forms."""
+"""Finds the clips in a folder of places. docs/reference/data.md gives the forms."""
 
 import atexit
 import collections
@@ -15,10 +15,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tcoh.data.files.archives import read_members
-from tcoh.data.footage import Source, SourceKind, find_sources
+from tcoh.data.footage import Frame, Source, SourceKind, find_sources
 from tcoh.errors import InputError
 
-Form = Literal["sessions", "tracks", "spaces"]
+Form = Literal["sessions", "tracks", "spaces", "home", "away"]
 
 _FORM = """Expected PLACE/CLASS/CLIP, where a clip is a video or a folder of frames:
   kitchen/fork/1.mp4
@@ -33,12 +33,13 @@ class PlaceSet(NamedTuple):
     """Frames in time order within each clip."""
 
     # `sessions` has clips of one class in several places, `tracks` has them in one, and in `spaces` the class
-    # changes within a clip.
+    # changes within a clip. So it does in unbroken footage, whose form is its task: `home` or `away`.
     form: Form
-    labels: np.ndarray  # Each frame's class, as a position among the sorted names.
+    labels: np.ndarray  # Each frame's class, as a position among the sorted names, or -1 if it is not known.
     clips: list[np.ndarray]  # The frames of each clip.
     places: list[str]  # The place of each clip.
     homes: list[str]  # The places that can be labelled, since they show every class.
+    times: np.ndarray | None = None  # Each frame's second within its clip, if the footage is unbroken.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,11 +69,16 @@ class PlaceFolder:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def laid_out(self, clips: np.ndarray, files: Sequence[str]) -> PlaceSet:
-        """Given the number of each frame's clip, and its file."""
-        labels = np.unique([self.classes[Path(file)] for file in files], return_inverse=True)[1]
-        rows = np.split(np.arange(len(clips)), np.searchsorted(clips, range(1, len(self.clips))))
+    def laid_out(self, frames: Sequence[Frame]) -> PlaceSet:
+        """For the frames that were read from its clips."""
+        labels = np.unique([self.classes[Path(frame.name)] for frame in frames], return_inverse=True)[1]
+        rows = rows_of_clips(frames, len(self.clips))
         return PlaceSet(self.form, labels, rows, [parts[0] for parts in self.parts], self.homes)
+
+
+def rows_of_clips(frames: Sequence[Frame], clips: int) -> list[np.ndarray]:
+    starts = np.searchsorted([frame.source for frame in frames], range(1, clips))
+    return np.split(np.arange(len(frames)), starts)
 
 
 def read_folder(folder: Path, ignored: str = "") -> PlaceFolder:
@@ -82,7 +88,7 @@ def read_folder(folder: Path, ignored: str = "") -> PlaceFolder:
         sources = find_sources([str(root)])
     except InputError as error:
         raise InputError(f"{error} {_FORM}") from error
-    found = sorted(((_parts(source, root), source) for source in sources), key=lambda pair: pair[0])
+    found = sorted(((parts_of(source, root), source) for source in sources), key=lambda pair: pair[0])
     spaces = (root / "states.csv").is_file()
     for parts, source in found:
         if len(parts) != (2 if spaces else 3) or (spaces and source.kind == SourceKind.VIDEO):
@@ -104,9 +110,9 @@ def read_folder(folder: Path, ignored: str = "") -> PlaceFolder:
         f"{folder.resolve().name}: {len(names)} classes in {len(shown)} place{'s' * (len(shown) > 1)}"
     )
     description += f", without the class {ignored}" * (len(kept) < len(found))
-    parts_of, clips = [parts for parts, _ in kept], [source for _, source in kept]
+    names_of, clips = [parts for parts, _ in kept], [source for _, source in kept]
     return PlaceFolder(
-        str(folder), form, clips, parts_of, classes, homes, description, {"data": "places", "form": form}
+        str(folder), form, clips, names_of, classes, homes, description, {"data": "places", "form": form}
     )
 
 
@@ -120,7 +126,7 @@ def _problem(form: Form, places: int, classes: int, homes: list[str], clips: lis
     return None if homes else "no place shows every class, so none can be the labelled one"
 
 
-def _parts(source: Source, root: Path) -> tuple[str, ...]:
+def parts_of(source: Source, root: Path) -> tuple[str, ...]:
     return tuple(unicodedata.normalize("NFC", part) for part in Path(source.name).relative_to(root).parts)
 
 

@@ -157,6 +157,7 @@ DEFAULTS = flatten(
             "twins": True,
             "folder": "",
             "ignored": "none",
+            "task": "",
         },
         "places": {"stream": "mixed", "frames": 0},
         "backbone": {"name": "gradients", "size": 0, "precision": "float32"},

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from tcoh.classifier.reading import embedded
 from tcoh.data.footage import read_all
-from tcoh.data.places import PlaceFolder, PlaceSet
+from tcoh.data.places import Folder, PlaceSet, UnbrokenFolder
 from tcoh.errors import InputError
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.experiments.tuners.encoded import Encoded, encoder_of
@@ -19,17 +19,21 @@ MOST_FRAMES = 100_000
 
 
 def encode_places(
-    folder: PlaceFolder, config: ConfigDict, report: Callable[[str], None] = lambda _: None
+    folder: Folder, config: ConfigDict, report: Callable[[str], None] = lambda _: None
 ) -> tuple[PlaceSet, Encoded]:
     """The frames that `tcoh tune` would learn from. The last folder's are kept for the next case."""
     backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
     if found := _last(folder, json.dumps(backbone)):
         return found[0]
     encoder, rows = encoder_of(config), []
-    novel = (frame for frame in read_all(folder.clips, encoder.size, purpose="learn") if frame.novel)
+    if isinstance(folder, UnbrokenFolder):
+        every = read_all(folder.clips, encoder.size)
+        novel = (frame for frame in every if (frame.source, frame.index) in folder.chosen)
+    else:
+        novel = (frame for frame in read_all(folder.clips, encoder.size, purpose="learn") if frame.novel)
     with tempfile.TemporaryFile() as file:  # The pixels would take more memory than all the rest.
         for frame, embedding in embedded(novel, encoder):
-            rows.append((frame.source, frame.name, frame.blank, embedding))
+            rows.append((frame._replace(pixels=np.zeros(0, np.uint8)), embedding))
             file.write(frame.pixels.tobytes())
             if len(rows) > MOST_FRAMES:
                 raise InputError(
@@ -39,13 +43,13 @@ def encode_places(
                 report(f"encoding clip {frame.source + 1:,} of {len(folder.clips):,}")
         file.flush()
         pixels = np.memmap(file, np.uint8, "r", shape=(len(rows), encoder.size, encoder.size, 3))
-    clips, files, blank, embeddings = zip(*rows, strict=True)
-    encoded = Encoded(encoder, np.stack(embeddings), np.array(blank), pixels.__getitem__)
-    found.append((folder.laid_out(np.array(clips), files), encoded))
+    frames, embeddings = zip(*rows, strict=True)
+    footage, blank = folder.laid_out(frames), np.array([frame.blank for frame in frames])
+    found.append((footage, Encoded(encoder, np.stack(embeddings), blank, pixels.__getitem__, footage.times)))
     return found[0]
 
 
 @functools.lru_cache(1)
-def _last(folder: PlaceFolder, backbone: str) -> list[tuple[PlaceSet, Encoded]]:
+def _last(folder: Folder, backbone: str) -> list[tuple[PlaceSet, Encoded]]:
     """The slot for one folder under one backbone."""
     return []

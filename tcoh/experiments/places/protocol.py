@@ -46,7 +46,7 @@ class FittedSplit(NamedTuple):
 class Places:
     """One case. Each method gets the settings of its `search` that do best on the even splits."""
 
-    def __init__(self, config: ConfigDict, folder: places.PlaceFolder) -> None:
+    def __init__(self, config: ConfigDict, folder: places.Folder) -> None:
         if config.places.stream not in places.STREAMS:
             raise unknown_choice("places.stream", config.places.stream, places.STREAMS)
         self._config, self._folder = config, folder

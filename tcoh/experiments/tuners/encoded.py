@@ -35,6 +35,7 @@ class Encoded(NamedTuple):
     embeddings: Embeddings
     blank: Bool[np.ndarray, " frame"]
     pixels: Callable[[int], np.ndarray]
+    times: np.ndarray | None = None  # Each frame's second within its clip, if it has one.
 
     def fit(
         self, clips: Sequence[LabelledRows], capacity: int = CAPACITY, settings: PlaceSettings = DEFAULTS
@@ -57,9 +58,9 @@ class Encoded(NamedTuple):
     def frames(self, videos: Sequence[Rows]) -> Iterator[Embedded]:
         for number, rows in enumerate(videos):
             for row in rows:
-                yield Embedded(
-                    Frame(self.pixels(row), source=number, blank=self.blank[row]), self.embeddings[row]
-                )
+                seconds = None if self.times is None else float(self.times[row] - self.times[rows[0]])
+                frame = Frame(self.pixels(row), seconds=seconds, source=number, blank=self.blank[row])
+                yield Embedded(frame, self.embeddings[row])
 
 
 def encoder_of(config: ConfigDict) -> Encoder:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcoh.classifier.assessing import classify
 from tcoh.classifier.model import MOST_FRAMES, VideoModel
-from tcoh.classifier.predicting import classify
 from tcoh.classifier.solving import padded_size, views_of
 from tcoh.core.arrays import pad_rows
 from tcoh.core.seam import Learner, Outputs, State

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcoh.classifier.assessing import classify
 from tcoh.classifier.learning import relabelled
 from tcoh.classifier.model import VideoModel, blank_model
-from tcoh.classifier.predicting import classify
+from tcoh.classifier.student.serving import with_embedding
 from tcoh.data.footage import Framing
 from tcoh.data.footage.framing import parse_regions
 from tcoh.errors import InputError, some_of
@@ -106,7 +107,8 @@ class Teaching:
         loop = sensor.loop
         if not (row := next((row for row in loop.newest if row.frame.region == region), None)):
             raise OutOfDate("That camera has no picture of this region now.")
-        self.moments.add(moment := moment_of("asked", sensor.camera, row.frame, loop.model), row)
+        moment = moment_of("asked", sensor.camera, row.frame, loop.model)
+        self.moments.add(moment, with_embedding(loop.model, row.frame, row.embedding))
         return moment
 
     def answer(self, number: int, reply: Reply, label: str) -> None:

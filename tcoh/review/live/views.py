@@ -174,7 +174,7 @@ def _examples(examples: Sequence[Example]) -> list[Json]:
 
 
 def _newest(sensor: Sensor, sensors: Sequence[Sensor]) -> Json | None:
-    for frame, _ in sensor.loop.newest:
+    for frame, *_ in sensor.loop.newest:
         url = f"cameras/{sensors.index(sensor)}.jpg?{frame.index}"
         return {"url": url, "shape": frame.shape, "name": as_text(sensor.camera)}
     return None

@@ -90,8 +90,8 @@ def refitted(model: VideoModel, answers: Sequence[tuple[Moment, np.ndarray]]) ->
         known.classifier._replace(terms=(first, *others)),
     )
     return model.replace(
-        knowledge=known._replace(
-            classes=classes, archive=archive, learned=learned.astype(bool), classifier=classifier
+        knowledge=known._replace(classes=classes, archive=archive, learned=learned.astype(bool)).classifying(
+            classifier
         )
     )
 

@@ -22,6 +22,7 @@ from tcoh.data.footage import Source, SourceKind
 from tcoh.data.footage.live.sources import is_real_time
 from tcoh.errors import InputError, some_of
 from tcoh.watch.learning.answers import Answers, refitted
+from tcoh.watch.learning.distilling import Distiller
 from tcoh.watch.learning.keeping import Change, Keeper
 from tcoh.watch.learning.queueing import FrameQueue
 from tcoh.watch.learning.worker import Worker, release_memory
@@ -59,7 +60,9 @@ class BackgroundTuner:
         sources: Sequence[Source],
         say: Callable[[str], object],
         room: int = MOST_FRAMES,
+        distiller: Distiller | None = None,
     ) -> None:
+        self._distiller = distiller
         files = [source for source in sources if source.kind is not SourceKind.LIVE]
         self.model, self.keeper, self.moments, self.sources = (
             model.derived_from(files),
@@ -176,8 +179,12 @@ class BackgroundTuner:
         if outlook == outlook_of(self._tuner.model):
             before = self._tuner.model
             self._tuner.add_footage(frames)
+            if self._distiller:
+                self._distiller.offer(before, frames)
             if self._tuner.model is not before:
                 self._publish(self._tuner.model)
+                if self._distiller:
+                    self._distiller.note_solved(self._tuner.model)
 
     def _publish(self, solved: VideoModel | None = None) -> None:
         """The newest solution, with the replies that it lacks. Any thread may call it with none."""
@@ -204,6 +211,10 @@ class BackgroundTuner:
     def _catch_up(self) -> None:
         self._take_up()
         self._teach()
+        if self._distiller and (student := self._distiller.finished(self._tuner.model)):
+            self._tuner.adopt(student)
+            self._publish(self._tuner.solve())
+            self._say(f"{self.keeper.path} has settled, so a small, quick student now answers first.")
         now, may_save = time.monotonic(), self.keeper.plan.out and not self._unreadable
         is_due = now >= self._saved_at + _SAVE_SECONDS and self._tuner.model is not self._saved()
         if may_save and (self._taught or is_due) and now >= self._retry_at:

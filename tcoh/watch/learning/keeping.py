@@ -7,9 +7,9 @@ from tcoh.classifier.files.answers import journal_path
 from tcoh.classifier.files.container import ModelFile, check_model_path, file_of, load_model, read_file
 from tcoh.classifier.files.history import following, now
 from tcoh.classifier.files.output import ModelOutput, claim_model, locked, stamp_of
-from tcoh.features.registry import shared_encoder
 from tcoh.classifier.model import Maker, StepKind, VideoModel, new_model
 from tcoh.features.encoder import Encoder
+from tcoh.features.registry import shared_encoder
 from tcoh.watch.plans import ModelPlan
 
 

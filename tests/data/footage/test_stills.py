@@ -7,7 +7,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 
-from tcoh.classifier.inputs import sources_of
+from tcoh.classifier.intake.inputs import sources_of
 from tcoh.data.footage.stills import decode_image
 from tcoh.errors import InputError
 

@@ -49,10 +49,11 @@ class Gatherer:
 
     Attributes:
         waiting: The frames that are in no piece yet.
+        keeps_pixels: Whether the pieces are to have them.
     """
 
     def __init__(self, relighter: Relighter, label: int = -1, *, keeps_pixels: bool = False) -> None:
-        self._relighter, self._label, self._keeps_pixels = relighter, label, keeps_pixels
+        self._relighter, self._label, self.keeps_pixels = relighter, label, keeps_pixels
         self._videos: dict[str, _Video] = {}
         self._source = self.waiting = 0
 
@@ -93,7 +94,7 @@ class Gatherer:
             if frame.blank:
                 return
         self._relighter.offer(frame.pixels, embedding)
-        pixels = frame.pixels if self._keeps_pixels else _NO_PIXELS
+        pixels = frame.pixels if self.keeps_pixels else _NO_PIXELS
         video.frames.append(Embedded(Frame(pixels, seconds=video.time), embedding.astype(np.float16)))
         video.held.append(0)
         self.waiting += 1

@@ -80,6 +80,23 @@ def labelled_sources(labels: Labels, framing: Framing, say: Say, *, min_classes:
     return Labelled(sources, [name for name, of_class in found.items() for _ in of_class])
 
 
+def whole_sources(footage: Footage, say: Say) -> list[Source]:
+    """As `sources_of`, but a file of ranges stands for all the footage that it names."""
+    given: Any = [footage] if isinstance(footage, str | os.PathLike) else footage
+    if not isinstance(given, Sequence) or not all(isinstance(item, str | os.PathLike) for item in given):
+        return sources_of(footage, say)
+    tables = [name for name in given if Path(name).suffix.lower() in (".csv", ".tsv", ".txt", ".json")]
+    parts = [
+        part
+        for name in tables
+        for ranges in read_ranges(user_path(os.fspath(name))).values()
+        for part in ranges
+    ]
+    others = sources_of([name for name in given if name not in tables], say)
+    wholes = (dataclasses.replace(source, span=None, region="", cited="") for source in [*parts, *others])
+    return list({source.paths: source for source in wholes}.values())
+
+
 def pinned(framing: Framing, sources: Sequence[Source]) -> Framing:
     """New regions are for pictures of the size of the first one that can be read."""
     if framing.drawn_on or not framing.regions:

@@ -8,7 +8,7 @@ from collections.abc import Generator
 import numpy as np
 from scipy import ndimage
 
-from tcoh.classifier.inputs import Labelled
+from tcoh.classifier.intake.inputs import Labelled
 from tcoh.data.footage import WHOLE, Frame, Framing, Region, read_frames
 
 _SIDE = 128

@@ -1,0 +1,119 @@
+"""Gives a camera's model a student, once it has settled."""
+
+import functools
+import io
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tcoh.classifier.assessing import classify
+from tcoh.classifier.model import VideoModel
+from tcoh.classifier.reading import Embedded
+from tcoh.classifier.student.state import Student
+from tcoh.classifier.student.teaching import MissingClasses, Sample, new_student
+from tcoh.errors import InputError, Stopped
+from tcoh.features.student import shrunk
+from tcoh.models.mobilenet import MobileNet
+from tcoh.watch.learning.worker import release_memory
+from tcoh.watch.loop import outlook_of
+
+FEWEST_FRAMES, _MOST_FRAMES = 300, 1024
+_SETTLED = 0.97  # The share of the frames to which two solutions in a row give the same class.
+
+
+class Trainer:
+    """The thread on which a watch's students are trained, one at a time, while its models go on learning."""
+
+    def __init__(self) -> None:
+        self._thread, self._closed = ThreadPoolExecutor(1, "tcoh-student"), threading.Event()
+
+    def submit(self, model: VideoModel, frames: Sequence[tuple[bytes, Embedded]]) -> Future[Student]:
+        def job() -> Student:
+            rows = [
+                Embedded(frame._replace(pixels=np.asarray(Image.open(io.BytesIO(picture)))), embedding)
+                for picture, (frame, embedding) in frames
+            ]
+            return new_student(model, rows, progress=self._until_closed)._replace(is_automatic=True)
+
+        return self._thread.submit(job)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.shutdown(cancel_futures=True)
+
+    def _until_closed(self, steps: Sequence[Any]) -> Iterator[Any]:
+        for step in steps:
+            if self._closed.is_set():
+                raise Stopped
+            yield step
+
+
+class Distiller:
+    """Keeps a sample of one model's frames, in memory and as JPEGs, until it has a student."""
+
+    def __init__(self, trainer: Trainer, say: Callable[[str], object]) -> None:
+        self._trainer, self._say, self._has_failed = trainer, say, False
+        self._outlook: object = None
+        self._sample = Sample(_MOST_FRAMES)
+        self._last: tuple[list[np.ndarray], np.ndarray] | None = None  # Embeddings, and their last classes.
+        self._training: Future[Student] | None = None
+
+    def offer(self, model: VideoModel, frames: Sequence[Embedded]) -> None:
+        if self._has_failed or self._training or not _would_gain(model):
+            return
+        if outlook_of(model) != self._outlook:
+            self._forget(outlook_of(model))
+        for row in frames:
+            self._sample.offer("", functools.partial(_compressed, row))
+
+    def note_solved(self, model: VideoModel) -> None:
+        """Starts the training, if that solution says what the last one did."""
+        last, self._last = self._last, None
+        if self._training or outlook_of(model) != self._outlook or not _would_gain(model):
+            return
+        frames = self._sample.items()
+        if not (frames and model.knowledge.classifier.terms) or model.knowledge.teacher_predicts:
+            return
+        embeddings = [row.embedding for _, row in frames]
+        self._last = embeddings, _classes(model, embeddings)
+        if last and len(frames) >= FEWEST_FRAMES and np.mean(_classes(model, last[0]) == last[1]) >= _SETTLED:
+            self._training = self._trainer.submit(model, frames)
+
+    def finished(self, model: VideoModel) -> Student | None:
+        """A new student, if the `model` can still take it."""
+        if not (training := self._training) or not training.done():
+            return None
+        outlook, self._training = self._outlook, None
+        try:
+            student = training.result()
+        except (MissingClasses, Stopped):  # The camera may yet show them.
+            return None
+        except InputError as error:
+            self._say(f"The model gets no student, and goes on as it is. {error}")
+            self._has_failed, student = True, None
+        self._forget(None)
+        release_memory()
+        return student if outlook == outlook_of(model) and _would_gain(model) else None
+
+    def _forget(self, outlook: object) -> None:
+        self._outlook, self._sample, self._last = outlook, Sample(_MOST_FRAMES), None
+
+
+def _would_gain(model: VideoModel) -> bool:
+    network = model.encoder.backbone.network
+    is_quick = model.encoder.is_light or (network and isinstance(network.module, MobileNet))
+    return not (model.knowledge.student or is_quick)
+
+
+def _compressed(row: Embedded) -> tuple[bytes, Embedded]:
+    Image.fromarray(shrunk(row.frame.pixels)).save(stored := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    frame = row.frame._replace(pixels=np.zeros(0, np.uint8))
+    return stored.getvalue(), Embedded(frame, row.embedding.astype(np.float16))
+
+
+def _classes(model: VideoModel, embeddings: list[np.ndarray]) -> np.ndarray:
+    return np.array(model.knowledge.classes)[classify(model, np.array(embeddings, np.float32)).argmax(axis=1)]
