@@ -24,6 +24,9 @@ from speed.measuring import Side
 _PEERS = {
     "backbone": "fastest",
     "video": "pyav_and_fastest",
+    "moving": "pyav_and_fastest",
+    "served": "undistilled",
+    "small_peer": "mobilenet_v2_035",
     "hsr": "pytorch",
     "lenet7": "pytorch",
     "ten_runs": "pytorch",
@@ -31,13 +34,14 @@ _PEERS = {
     "vmap": "one_by_one",
     "htm_forward": "matmul_limit",
 }
+_USERS = ("backbone", "video", "moving", "served", "small_peer")
 _OUT = flags.DEFINE_string("out", None, "The CSV file to write.", required=True)
 _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "A folder with NORB and footage/. Default: synthetic frames."
 )
 _CASES = flags.DEFINE_list("cases", list(_PEERS), "The cases to measure.")
 _SAMPLES = flags.DEFINE_integer("samples", 5, "Timings of each side, which take turns.", lower_bound=1)
-_MINUTES = flags.DEFINE_float("minutes", 10, "The length of the video.", lower_bound=0.1)
+_MINUTES = flags.DEFINE_float("minutes", 10, "The length of the videos.", lower_bound=0.1)
 _COMPILED = flags.DEFINE_bool("torch_compile", True, "Also try torch.compile, which needs a C++ compiler.")
 flags.register_validator("cases", lambda names: set(names) <= set(_PEERS), f"choose from {', '.join(_PEERS)}")
 
@@ -64,6 +68,15 @@ def contests(case: str) -> dict[str, Makers]:
             if has_bfloat16 or options["precision"] != "bfloat16"
         }
         return {case: {"tcoh": ("speed.users:backbone", {}), **peers}}
+    if case == "served":
+        models = {"tcoh": "distilled", "undistilled": "undistilled"}
+        return {case: {side: ("speed.users:served", {"model": model}) for side, model in models.items()}}
+    if case == "small_peer":
+        peers = {
+            f"MobileNetV2, {precision}": ("speed.pytorch_mobilenet:small_peer", {"precision": precision})
+            for precision in ("float32", "int8")
+        }
+        return {case: {"tcoh": ("speed.users:student", {}), **peers}}
     if case == "htm_forward":
         return {case: {"tcoh": ("speed.ours:htm_forward", {}), "limit": ("speed.ours:matmul_limit", {})}}
     if case == "vmap":
@@ -115,24 +128,30 @@ def compete(name: str, makers: Makers, inputs: Path) -> tuple[float, str]:
         ratios.append(median / np.median(times["tcoh"]))
         if name == "htm_forward":
             ratios[-1] *= ours / numbers
+        elif name == "served":
+            ratios[-1] = ratios[-1] if ours >= numbers - 1 else np.nan
         elif not (difference := np.linalg.norm(numbers - ours) / np.linalg.norm(ours)) < tolerance:
             ratios[-1] = np.nan
-        print_row(name, side, times[side], sides[side].first, peak, f"{difference:.0e}")
+        note = {"served": f"{np.mean(numbers):.1f} % right", "small_peer": ""}.get(name, f"{difference:.0e}")
+        print_row(name, side, times[side], sides[side].first, peak, note)
     return np.min(ratios[1:]), list(sides)[1 + np.argmin(ratios[1:])]
 
 
-def compete_on_video(inputs: Path, peer: str) -> float:
+def compete_on_video(case: str, inputs: Path, peer: str) -> float:
     """The peer runs once, between two of tcoh's turns. NaN if tcoh's pace costs over a point."""
     folder = inputs.parent
-    (first, accuracy), side = users.tune(folder), Side("speed.pytorch_vit:video", inputs, **_BACKBONES[peer])
+    (first, accuracy), side = (
+        users.tune(folder, case),
+        Side("speed.pytorch_vit:video", inputs, case=case, **_BACKBONES[peer]),
+    )
     peak, _ = side.finish()
-    costs = [first, *(users.tune(folder)[0] for _ in range(min(_SAMPLES.value, _COLD_SAMPLES) - 1))]
-    whole, reference = users.tune(folder, "--fps=10")
+    costs = [first, *(users.tune(folder, case)[0] for _ in range(min(_SAMPLES.value, _COLD_SAMPLES) - 1))]
+    whole, reference = users.tune(folder, case, "--fps=10")
     times = [cost.seconds for cost in costs]
-    print_row("video", "tcoh", times, first.seconds, first.megabytes, f"{accuracy:.1f} % right")
-    print_row("video", f"PyAV and {peer}", [side.first], side.first, peak, "")
+    print_row(case, "tcoh", times, first.seconds, first.megabytes, f"{accuracy:.1f} % right")
+    print_row(case, f"PyAV and {peer}", [side.first], side.first, peak, "")
     print_row(
-        "video",
+        case,
         "tcoh, `--fps=10`",
         [whole.seconds],
         whole.seconds,
@@ -157,17 +176,21 @@ def main(_: Sequence[str]) -> None:
 
         @functools.cache
         def inputs_for(is_users: bool) -> Path:
-            minutes, path = _MINUTES.value * ("video" in cases), Path(folder, f"inputs{is_users:d}")
-            prepared = users.prepare(data_dir, Path(folder), minutes) if is_users else prepare(data_dir)
+            path, wanted = Path(folder, f"inputs{is_users:d}"), [case for case in cases if case in _USERS]
+            prepared = (
+                users.prepare(data_dir, Path(folder), _MINUTES.value, wanted)
+                if is_users
+                else prepare(data_dir)
+            )
             print(prepared["description"], file=sys.stderr)
             path.write_bytes(pickle.dumps(prepared))
             return path
 
         @functools.cache
         def outcome(case: str) -> tuple[float, str]:
-            inputs = inputs_for(case in ("backbone", "video"))
-            if case == "video":
-                return compete_on_video(inputs, peer := outcome("backbone")[1]), peer
+            inputs = inputs_for(case in _USERS)
+            if case in users.VIDEOS:
+                return compete_on_video(case, inputs, peer := outcome("backbone")[1]), peer
             ratios, peers = zip(
                 *(compete(*contest, inputs) for contest in contests(case).items()), strict=True
             )

@@ -4,10 +4,13 @@ The footage is H.264 of a fixed camera, made of short clips with pauses between 
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from absl import app, flags
@@ -16,7 +19,7 @@ from speed import footage
 from speed.commands import TCOH, accuracy_of, cost_of, forget_features
 from speed.users import MOVING
 
-_PARTS = flags.DEFINE_list("parts", ["start", "hours", "cameras"], "What to measure.")
+_PARTS = flags.DEFINE_list("parts", ["first", "start", "hours", "cameras"], "What to measure.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/. Default: rendered toys.")
 _HOURS = flags.DEFINE_list("hours", ["1", "10"], "The lengths of footage to tune on.")
 _SECONDS = flags.DEFINE_float("seconds", 120, "The length of footage to watch.", lower_bound=1)
@@ -25,6 +28,46 @@ _BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 _BARE_SCRIPT = """import sys, numpy, onnxruntime, PIL.Image
 image = numpy.asarray(PIL.Image.open(sys.argv[2]).convert("RGB"))[None]
 print(onnxruntime.InferenceSession(sys.argv[1]).run(None, {"image": image})[0].argmax())"""
+
+
+def first(model: Path, _: footage.Scene) -> None:
+    """The README's commands with an empty cache, and then what follows them. Only the downloads are there."""
+    toys, fitted, tuned = (model.with_name(name) for name in ("toys", "fitted", "tuned"))
+    tune = (*TCOH, "tune", fitted, toys / "unlabelled")
+
+    def at_once(count: int) -> float:
+        """Each has a cache of its own, with no embeddings."""
+        forget_features()
+        caches = [shutil.copytree(os.environ["TCOH_CACHE"], f"{model}{count}-{k}") for k in range(count)]
+        commands = [("env", f"TCOH_CACHE={cache}", *tune, f"--out={cache}/tuned") for cache in caches]
+        with ThreadPoolExecutor(count) as pool:
+            return max(cost.seconds for cost in pool.map(lambda command: cost_of(*command), commands))
+
+    def distil() -> float:
+        forget_features()
+        return cost_of(
+            *TCOH, "distil", tuned, toys / "unlabelled", toys / "test", toys / "labelled", f"--out={tuned}"
+        ).seconds
+
+    with mock.patch.dict(os.environ, TCOH_CACHE=f"{model}-cache"):
+        seconds = {
+            "`samples`": cost_of(*TCOH, "samples", toys).seconds,
+            "`fit`": cost_of(
+                *TCOH, "fit", toys / "labelled", f"--out={fitted}", f"--backbone={_BACKBONE.value}"
+            ).seconds,
+            "`tune`": cost_of(*tune, f"--out={tuned}").seconds,
+        }
+        seconds |= {
+            "those three": sum(seconds.values()),
+            "`tune` again": at_once(1),
+            "two at once": at_once(2),
+        }
+        seconds["`distil` on all the toys"] = distil()
+    print(
+        "| command | seconds |\n|---|---|",
+        *(f"| {name} | {spent:.1f} |" for name, spent in seconds.items()),
+        sep="\n",
+    )
 
 
 def start(model: Path, scene: footage.Scene) -> None:
@@ -78,7 +121,7 @@ def main(_: Sequence[str]) -> None:
         os.environ["TCOH_CACHE"], model, labelled = folder, Path(folder, "model"), Path(folder, "labelled")
         footage.write_clips(labelled, scene.labelled)
         cost_of(*TCOH, "fit", labelled, f"--out={model}", f"--backbone={_BACKBONE.value}")
-        for part in (part for part in (start, hours, cameras) if part.__name__ in _PARTS.value):
+        for part in (part for part in (first, start, hours, cameras) if part.__name__ in _PARTS.value):
             part(model, scene)
             print()
 

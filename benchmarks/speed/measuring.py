@@ -24,6 +24,7 @@ class Job(NamedTuple):
     run: Callable[[], Any]
     numbers: Callable[[Any], np.ndarray] = np.asarray
     close: Callable[[], Any] = lambda: None
+    clock: Callable[[], float] = time.perf_counter
 
 
 class Side:
@@ -54,8 +55,8 @@ def _start(maker: str, inputs: Path, options: dict[str, Any], cache: str) -> flo
 
 
 def _sample() -> float:
-    began, calls = time.perf_counter(), 0
-    while (passed := time.perf_counter() - began) < _LEAST_SECONDS:
+    began, calls = (clock := _held["job"].clock)(), 0
+    while (passed := clock() - began) < _LEAST_SECONDS:
         _held["job"].run()
         calls += 1
     return passed / calls

@@ -111,14 +111,14 @@ def backbone(inputs: dict[str, Any], *, library: str, precision: str) -> Job:
     )
 
 
-def video(inputs: dict[str, Any], *, library: str, precision: str) -> Job:
+def video(inputs: dict[str, Any], *, case: str, library: str, precision: str) -> Job:
     """Decodes with PyAV's threads, and encodes ten frames a second while the next are decoded."""
     import av
 
     encode, side = encoder(inputs, library, precision), inputs["frames"].shape[1]
 
     def run() -> None:
-        with av.open(inputs["video"]) as container, ThreadPoolExecutor(1) as thread:
+        with av.open(inputs["folder"] / f"{case}.mp4") as container, ThreadPoolExecutor(1) as thread:
             (stream := container.streams.video[0]).thread_type, chunk, encoded = "AUTO", [], []
             scaler = av.video.reformatter.VideoReformatter()
             for number, frame in enumerate(container.decode(stream)):

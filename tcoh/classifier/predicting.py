@@ -38,6 +38,7 @@ class Predictor:
         self._before = np.zeros(
             (regions, 0), np.float32
         )  # The last picture's embeddings, or the student's features.
+        self._judges = unknown or is_live
         self._smoother = Smoother(unknown=unknown, lag=lag, regions=regions) if lag else None
 
     def feed(self, model: VideoModel, batch: Sequence[Seen]) -> list[Reading]:
@@ -54,7 +55,7 @@ class Predictor:
         if student and student.head:
             (outputs, known), cuts = self._with_student(model, batch), steps > student.head.class_distance
         else:
-            outputs, known, cuts = self._assessed(model, frames, points, regions + self._size)
+            outputs, known, cuts = self._alone(model, frames, points)
         readings = [
             Reading(row.frame, beliefs, cut and row.frame.index > 0, step, chance, row.embedding)
             for row, beliefs, cut, step, chance in zip(
@@ -75,28 +76,22 @@ class Predictor:
             outputs[answered] = [batch[number].outputs for number in answered]
         for numbers in batched((number for number, row in enumerate(batch) if not row.outputs.size), size):
             frames, embeddings = zip(*(batch[number][:2] for number in numbers), strict=True)
-            outputs[numbers], known[numbers], _ = self._assessed(model, frames, np.stack(embeddings), size)
+            blank = np.array([frame.blank for frame in frames])
+            outputs[numbers], known[numbers], _ = padded(
+                model, np.stack(embeddings), blank, size, self._judges
+            )
         return outputs, known
 
-    def _assessed(
-        self, model: VideoModel, frames: Sequence[Frame], embeddings: np.ndarray, size: int
-    ) -> list[np.ndarray]:
-        """The `embeddings` may begin with those of the picture before, by which cuts are found."""
-        first, reader, judges = (
-            len(embeddings) - len(frames),
-            model.reading_encoder,
-            self._unknown or self._is_live,
-        )
-        blank = np.array([False] * first + [frame.blank for frame in frames])
-        outputs, known, cuts = padded(model, embeddings, blank, size, judges)
-        if (
-            not self._is_live
-            and reader.is_rounded
-            and len(close := close_calls(self._beliefs(outputs, known)[first:]))
-        ):
-            embeddings[first + close] = embeddings_of((frames[row].pixels for row in close), reader.exact)
-            outputs, known, _ = padded(model, embeddings, blank, size, judges)
-        return [outputs[first:], known[first:], cuts[first:]]
+    def _alone(self, model: VideoModel, frames: Sequence[Frame], embeddings: np.ndarray) -> list[np.ndarray]:
+        """The `embeddings` begin with those of the picture before, by which cuts are found."""
+        regions, reader = len(self._before), model.reading_encoder
+        blank, size = np.array([False] * regions + [frame.blank for frame in frames]), regions + self._size
+        outputs, known, cuts = padded(model, embeddings, blank, size, self._judges)
+        close = close_calls(self._beliefs(outputs, known)[regions:])
+        if not self._is_live and reader.is_rounded and len(close):
+            embeddings[regions + close] = embeddings_of((frames[row].pixels for row in close), reader.exact)
+            outputs, known, _ = padded(model, embeddings, blank, size, self._judges)
+        return [outputs[regions:], known[regions:], cuts[regions:]]
 
     def _beliefs(self, outputs: np.ndarray, known: np.ndarray) -> np.ndarray:
         known = known if self._unknown else np.ones_like(known)

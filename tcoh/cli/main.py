@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from tcoh.cli.shutdown import discard_output
 from tcoh.errors import InputError, Stopped, unknown_choice
 from tcoh.io.addresses import hide_passwords
+from tcoh.io.cores import limit_threads
 
 COMMANDS = {
     "run": "run an experiment from a config",
@@ -50,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif command == "--version":
             print(importlib.metadata.version("tcoh"))
         elif command in COMMANDS:
+            if not {"-h", "--help"} & set(rest):
+                limit_threads()
             importlib.import_module(f"tcoh.cli.{command}").main(rest)
         else:
             raise unknown_choice("command", command, COMMANDS)

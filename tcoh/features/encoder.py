@@ -17,7 +17,7 @@ from tcoh.core.arrays import pad_rows
 from tcoh.errors import unknown_choice
 from tcoh.features import own_backbone, views
 from tcoh.features.backbones import Backbone, Weights
-from tcoh.io.devices import usable_cores
+from tcoh.io.cores import usable_cores
 from tcoh.models.siglip import ImageTower
 from tcoh.onnx.runtime import RECIPE, run_each, session_of
 

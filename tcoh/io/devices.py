@@ -10,6 +10,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tcoh.io.cores import usable_cores
+
 _AXIS = "devices"
 _MOST_CPU_DEVICES = 8  # Each holds a copy of the frames.
 
@@ -76,8 +78,3 @@ def for_each(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return jax.tree.map(lambda part: part[None], result)
 
     return mapped
-
-
-def usable_cores() -> int:
-    """Python 3.13's `os.process_cpu_count`."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

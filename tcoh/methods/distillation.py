@@ -20,12 +20,12 @@ from tcoh.methods.sst_p.classifier import probabilities
 from tcoh.models.student import AXES, DAMPED_AXES, TailClassifier, Whitening
 
 ANCHORS, MINIBATCH = 64, 32
-_LEARNING_RATE = 0.005  # As a share of each array's own size.
+_LEARNING_RATE = 0.003  # As a share of each array's own size.
 _SMALLEST_SIZE = 0.05
 _LEAD = 0.2  # By which the likeliest class must be ahead, at a familiar frame.
 _FAMILIAR, _STRANGE = 0.65, 1.2  # Squared distances to the nearest lesson. At the second, no lead is enough.
 _POWER = 2
-_STEPS = 0.5  # The weight of the steps in time in the whitening, where the changes of light have 1.
+_STEPS = 2.0  # The weight of the steps in time in the whitening, where the changes of light have 1.
 
 
 @jax.jit

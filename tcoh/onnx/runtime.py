@@ -11,7 +11,7 @@ from onnxruntime import InferenceSession
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 from tcoh.io.cache import Shelf
-from tcoh.io.devices import usable_cores
+from tcoh.io.cores import usable_cores
 
 _FATAL_ONLY = 4  # Its errors are raised too, so nothing need be printed.
 # They have no base class of their own. A path that is not UTF-8 gives the TypeError.
@@ -26,8 +26,8 @@ _LOAD_ERRORS = (
 RECIPE = 1  # Raise it whenever a stored graph would come out differently.
 
 
-def open_session(graph: bytes | Path, threads: int = 0) -> onnxruntime.InferenceSession:
-    """On the CPU. With no `threads` it uses every core."""
+def open_session(graph: bytes | Path, threads: int = 1) -> onnxruntime.InferenceSession:
+    """On the CPU."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
     return onnxruntime.InferenceSession(

@@ -21,7 +21,7 @@ from tcoh.core.arrays import batched, pad_rows
 from tcoh.data.footage import Frame
 from tcoh.errors import InputError, some_of
 from tcoh.features.student import MIDDLE, pretrained_parts, shrunk, student_encoder, varied
-from tcoh.io.devices import usable_cores
+from tcoh.io.cores import usable_cores
 from tcoh.methods import distillation
 from tcoh.methods.distillation import ANCHORS, MINIBATCH
 from tcoh.methods.sst_p.classifier import points_of

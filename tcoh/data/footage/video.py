@@ -17,6 +17,7 @@ from tcoh.data.footage.source import OnDamage, Source, SourceKind
 from tcoh.data.footage.timing import ROUNDING_SECONDS, Clock
 from tcoh.data.footage.truncation import is_truncated
 from tcoh.errors import InputError
+from tcoh.io.cores import usable_cores
 
 MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35.4 million.
 _FALLBACK_RATE = 25  # FFmpeg's, for a stream that states none.
@@ -172,7 +173,8 @@ def _decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
         return decoder
     decoder.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
     decoder.thread_type = "AUTO"
-    decoder.thread_count = 0 if threaded else 1  # 0 lets FFmpeg choose.
+    # As FFmpeg would choose, but that knows of no quota.
+    decoder.thread_count = min(usable_cores() + 1, 16) if threaded and usable_cores() > 1 else 1
     return decoder
 
 
