@@ -14,7 +14,7 @@ from tcoh.classifier.learning import Tuner
 from tcoh.classifier.model import VideoModel, blank_model
 from tcoh.classifier.reading import Clip, Embedded, embedded
 from tcoh.data import places
-from tcoh.data.footage import Source, SourceKind, read_all, write_video
+from tcoh.data.footage import Frame, Source, SourceKind, read_all, write_video
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.datasets import load_places
 from tcoh.export.check import footage_sample, measure
@@ -37,7 +37,10 @@ def fit_and_choose(folder: places.PlaceFolder, encoder: Encoder) -> tuple[VideoM
     """A model of one place, and test frames of others. Unless it is tuned, it is often in doubt."""
     paths = np.array([path for clip in folder.clips for path in clip.paths])
     clips = np.repeat(np.arange(len(folder.clips)), [len(clip.paths) for clip in folder.clips])
-    labelled_rows, videos, test, _ = places.split_of(folder.laid_out(clips, list(map(str, paths))), 0)
+    frames = [
+        Frame(np.zeros(0), name=str(path), source=clip) for clip, path in zip(clips, paths, strict=True)
+    ]
+    labelled_rows, videos, test, _ = places.split_of(folder.laid_out(frames), 0)
 
     def frames(rows: np.ndarray, number: int = 0) -> Iterator[Embedded]:
         source = Source("", SourceKind.FRAME_FOLDER, tuple(paths[rows]))

@@ -69,7 +69,7 @@ def measure(name: str) -> Iterator[tuple[str, str, int, float, float, float]]:
     """The design or wording, the split, the accuracy, and the seconds a frame to tune and to predict."""
     folder = places.read_folder(Path(_DATA_DIR.value, "footage", name), "none")
     frames = list(read_all(folder.clips, SIGLIP.size))
-    footage = folder.laid_out(np.array([frame.source for frame in frames]), [frame.name for frame in frames])
+    footage = folder.laid_out(frames)
     for number, wording in enumerate(_WORDINGS[name][: 1 if _QUICK.value else None]):
         teacher = teacher_of({str(k): words for k, words in enumerate(wording)})
         designs = {"the default": _DESIGNS["the default"]} if number or _QUICK.value else _DESIGNS

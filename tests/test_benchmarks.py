@@ -150,3 +150,23 @@ def test_live_teaching(script):
 def test_many_cameras(script):
     cores, megabytes, predicted, *_ = script("--backbone=histograms --cameras=2 --seconds=2 --frames=0")("0")
     assert min(cores, predicted) > 0 and 200 < megabytes < 1500
+
+
+@pytest.mark.slow
+def test_backbones(script, tmp_path):
+    (tmp_path / "flags").write_text("--only=histograms, 32 px")
+    row = script(
+        "--data_dir={data} --out=all.csv --plot=all.png --flagfile=flags --sets=trains/away --splits=1"
+    )
+    milliseconds, mean, trains = row("histograms, 32 px")
+    assert milliseconds > 0 and mean == trains > 50
+    assert (tmp_path / "all.png").stat().st_size > 5000
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pretrained")
+def test_distil(script):
+    _, change, handed, *_ = script("--data_dir={data} --sets=trains/away --splits=1 --backbone=histograms")(
+        "trains, away"
+    )
+    assert change > -3 and handed < 100

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import numbers
 import os
 import sys
@@ -30,7 +31,7 @@ from tcoh.classifier.intake.inputs import (
     sources_of,
     whole_sources,
 )
-from tcoh.classifier.intake.skimming import skimmed
+from tcoh.classifier.intake.skimming import OPENING, skimmed
 from tcoh.classifier.intake.subject import framing_of
 from tcoh.classifier.learning import Tally, Tuner
 from tcoh.classifier.model import CAPACITY, Maker, VideoModel, check_capacity, new_model, users_encoder
@@ -292,11 +293,9 @@ class Model:
         frames = read_all(sources, model.size, model.framing, fps=fps, purpose="learn", on_damage=on_damage)
         wanted = itertools.takewhile(lambda _: not stop(), self._shown(frames, model) if sources else ())
         ahead = reading.enter_context(contextlib.closing(read_ahead(wanted, keep)))
-        return (
-            embedded(ahead, model.encoder)
-            if is_labelled or fps is not None
-            else skimmed(ahead, model.encoder)
-        )
+        skims = fps is None and not is_labelled
+        openings = [OPENING if skims and source.kind is SourceKind.VIDEO else math.inf for source in sources]
+        return skimmed(ahead, model.encoder, openings)
 
     def _learned(
         self,

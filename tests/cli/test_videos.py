@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tcoh.classifier.files import container, states
+from tcoh.classifier.files import container
 from tcoh.classifier.files.container import load_model
 from tcoh.classifier.files.states import knowledge_of
 from tcoh.classifier.learning import Tuner
@@ -26,6 +26,7 @@ from tcoh.cli.main import main
 from tcoh.data.footage import Frame, find_sources, read_all, read_frames, write_video
 from tcoh.data.toys import samples
 from tcoh.errors import InputError
+from tcoh.features import registry
 from tcoh.methods.sst_m.state import LABELLED
 from tcoh.strategies import sst_s_causal
 from tcoh.watch.loop import Loop
@@ -436,9 +437,9 @@ def test_a_model_takes_its_weights_from_the_cache_until_it_is_packed(tcoh, video
     def offline(*_, **__):
         raise InputError("no network")
 
-    other = {name: 2 * array for name, array in states.load_pretrained().items()}
+    other = {name: 2 * array for name, array in registry.load_pretrained().items()}
     for load, message in ((lambda *_, **__: other, "are not those"), (offline, "`tcoh pack`")):
-        monkeypatch.setattr(states, "load_pretrained", load)
+        monkeypatch.setattr(registry, "load_pretrained", load)
         result = tcoh("evaluate", small, videos / "test")
         assert (result.code, message in result.err) == (2, True)
     assert tcoh("evaluate", packed, videos / "test", "--fps=3").out == scores

@@ -5,6 +5,7 @@ import pytest
 
 from tcoh import InputError
 from tcoh.data import places
+from tcoh.data.footage import Frame
 
 
 def write_set(folder, form):
@@ -22,7 +23,7 @@ def write_set(folder, form):
         (folder / "states.csv").write_text("\n".join(["path,state", *rows]))
     found = places.read_folder(folder, "none")
     files = [str(path) for clip in found.clips for path in clip.paths]
-    return found.laid_out(np.arange(len(files)) // 20, files)
+    return found.laid_out([Frame(None, name=file, source=k // 20) for k, file in enumerate(files)])
 
 
 @pytest.mark.parametrize("form", ["sessions", "tracks", "spaces"])
@@ -81,7 +82,11 @@ def test_only_a_place_with_every_class_is_labelled(tmp_path):
     found = places.read_folder(tmp_path)
     assert (found.splits, len(found.clips)) == (2, 5)
     footage = found.laid_out(
-        np.arange(50) // 10, [str(clip.paths[0]) for clip in found.clips for _ in range(10)]
+        [
+            Frame(None, name=str(clip.paths[0]), source=k)
+            for k, clip in enumerate(found.clips)
+            for _ in range(10)
+        ]
     )
     assert [np.concatenate(places.split_of(footage, split).labelled).min() for split in (0, 1)] == [10, 30]
 

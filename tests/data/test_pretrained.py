@@ -35,8 +35,6 @@ def test_offline_says_what_to_do():
 
 
 def test_bad_input_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"'dinov9'.*dinov2-small"):
-        load_pretrained("dinov9")
     with pytest.raises(InputError, match=r"model\.safetensors: no such file"):
         load_pretrained(path=tmp_path)
     file = save_weights(tmp_path)

@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -89,7 +88,7 @@ def test_settings_are_chosen_on_the_even_splits_alone(finished, toy_places, tmp_
 def test_sst_p_scores_what_fit_tune_and_evaluate_do(finished, toy_places, tmp_path, capsys):
     folder = places.read_folder(toy_places)
     frames = [frame for clip in folder.clips for frame in read_frames(clip, size=32)]
-    footage = folder.laid_out(np.arange(len(frames)) // 30, [frame.name for frame in frames])
+    footage = folder.laid_out([frame._replace(source=k // 30) for k, frame in enumerate(frames)])
     labelled, videos, test, _ = places.split_of(footage, split=1)
     written = [(f"labelled/{footage.labels[rows[0]]}", rows) for rows in labelled]
     written += [(f"stream/{number}", rows) for number, rows in enumerate(videos)]

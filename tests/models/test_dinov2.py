@@ -104,6 +104,6 @@ def test_sides_must_be_whole_patches():
 @pytest.mark.usefixtures("pretrained")
 @pytest.mark.parametrize("shape", SMALL_REFERENCE)
 def test_pretrained_model_matches_the_reference(shape):
-    params = params_from_checkpoint(load_pretrained("dinov2-small"))
+    params = params_from_checkpoint(load_pretrained())
     tokens = np.asarray(jax.jit(DinoV2().apply)({"params": params}, DINOV2.normalised(pattern(*shape)[None])))
     np.testing.assert_allclose(tokens[0, TOKENS, ::96], SMALL_REFERENCE[shape], atol=5e-4)

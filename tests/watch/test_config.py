@@ -19,6 +19,7 @@ from tcoh.cli.arguments import parse
 from tcoh.cli.watch_config import read_config
 from tcoh.cli.watch_plans import FLAGS, Value
 from tcoh.data.footage import video, write_video
+from tcoh.features import registry
 from tcoh.watch.sensor import Outputs
 from tcoh.watch.service import Service
 
@@ -136,16 +137,15 @@ def test_a_failure_leaves_the_others_running(tcoh, config, broken, survivors):
 
 @pytest.mark.usefixtures("pretrained")
 def test_the_backbone_is_loaded_once(tcoh, config, fitted, monkeypatch):
-    from tcoh.classifier.files import states as stored
 
     file = config()
     for name, size in (("gate", 56), ("door", 70)):
         out = f"--out={file.with_name(f'{name}.tcoh')}"
         assert tcoh("fit", fitted.parent / "labelled", f"--size={size}", "--nocrop", out).code == 0
     shutil.copy(file.with_name("gate.tcoh"), file.with_name("bins.tcoh"))
-    loads, load = [], stored.load_pretrained
+    loads, load = [], registry.load_pretrained
     monkeypatch.setattr(
-        stored, "load_pretrained", lambda *args, **named: loads.append(1) or load(*args, **named)
+        registry, "load_pretrained", lambda *args, **named: loads.append(1) or load(*args, **named)
     )
     with contextlib.ExitStack() as stack:
         gate, bins, door = (

@@ -3,12 +3,13 @@
 import collections
 import itertools
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tcoh.classifier.archive import plain_points
 from tcoh.classifier.reading import Embedded, embedded
 from tcoh.core.arrays import batched
 from tcoh.data.footage import Frame
+from tcoh.data.footage.timing import ROUNDING_SECONDS
 from tcoh.features.encoder import Encoder
 
 OPENING = 512  # Frames of each video and region that are all encoded.
@@ -18,13 +19,13 @@ _HISTORY = 256  # Spans that say how large a step is usual.
 _LOPSIDED = 1.5  # A step is a change of segment if it is this many times the step beside it.
 
 
-def skimmed(frames: Iterable[Frame], encoder: Encoder, opening: int = OPENING) -> Iterator[Embedded]:
-    """Those that are worth encoding. Each region's stay in their order."""
+def skimmed(frames: Iterable[Frame], encoder: Encoder, openings: Sequence[float]) -> Iterator[Embedded]:
+    """Those that are worth encoding, after each source's opening. Each region's stay in their order."""
     if encoder.is_light:
         yield from embedded(frames, encoder)
         return
     videos: dict[tuple[int, str], _Video] = {}
-    for spans in batched(_spans(frames, opening), _SPANS_AT_ONCE):
+    for spans in batched(_spans(frames, openings), _SPANS_AT_ONCE):
         found = [[row] for row in embedded((span[-1] for span in spans), encoder)]
         searches = []
         for span, kept in zip(spans, found, strict=True):
@@ -42,19 +43,19 @@ def skimmed(frames: Iterable[Frame], encoder: Encoder, opening: int = OPENING) -
         videos = {name: video for name, video in videos.items() if name[0] == spans[-1][0].source}
 
 
-def _spans(frames: Iterable[Frame], opening: int) -> Iterator[list[Frame]]:
+def _spans(frames: Iterable[Frame], openings: Sequence[float]) -> Iterator[list[Frame]]:
     """Consecutive frames of one region, of which the last is to be encoded in any case."""
-    for _, video in itertools.groupby(frames, lambda frame: frame.source):
+    for source, video in itertools.groupby(frames, lambda frame: frame.source):
         waiting: dict[str, list[Frame]] = collections.defaultdict(list)
         counts, starts = collections.Counter[str](), dict[str, float]()
         for frame in video:
-            span, region, seconds = waiting[frame.region], frame.region, frame.seconds
+            span, region, seconds = waiting[frame.region], frame.region, frame.seconds or 0
             counts[region] += 1
-            if span and (seconds is None or not 0 <= seconds - starts[region] <= _SPAN + 1e-3):
+            if span and seconds - starts[region] > _SPAN + ROUNDING_SECONDS:
                 starts[region] = span[-1].seconds or 0
                 yield waiting.pop(region)
-            if counts[region] <= opening or seconds is None:
-                starts[region] = seconds or 0
+            if counts[region] <= openings[source]:
+                starts[region] = seconds
                 yield [frame]
             else:
                 waiting[region].append(frame)

@@ -1,0 +1,54 @@
+import math
+
+import numpy as np
+import pytest
+
+from tcoh.classifier.intake import skimming
+from tcoh.classifier.reading import Embedded
+from tcoh.data.footage import Frame
+
+
+class Encoder:
+    """A frame's pixels are its embedding."""
+
+    is_light = False
+    views = {"features": slice(0, 2)}  # noqa: RUF012
+
+
+@pytest.fixture(autouse=True)
+def as_they_are(monkeypatch):
+    monkeypatch.setattr(skimming, "embedded", lambda frames, _: (Embedded(one, one.pixels) for one in frames))
+
+
+def video(classes, region="", source=0, step=0.1):
+    noise = np.random.default_rng(0).normal(0, 0.05, (len(classes), 2))
+    return [
+        Frame(noise[k] + kind, k, step * k, region=region, source=source) for k, kind in enumerate(classes)
+    ]
+
+
+def taken(frames, *openings):
+    return [row.frame for row in skimming.skimmed(frames, Encoder(), openings)]
+
+
+def test_a_steady_segment_gives_few_frames_and_each_of_its_ends_is_found():
+    lengths = np.random.default_rng(1).integers(30, 200, 40)
+    classes = np.repeat(np.arange(40) % 3, lengths)
+    kept = [frame.index for frame in taken(video(classes), 20)]
+    assert kept == sorted(set(kept)) and kept[:20] == list(range(20)) and kept[-1] == len(classes) - 1
+    assert len(kept) < len(classes) / 4 and np.diff(kept).max() <= 10
+    starts = np.cumsum(lengths)[:-1]
+    assert {*starts, *(starts - 1)} <= set(kept)
+
+
+def test_images_and_frames_that_are_seconds_apart_are_all_taken():
+    frames = video([0] * 50) + video([0] * 50, source=1, step=2)
+    assert len(taken(frames, math.inf, 5)) == 100
+
+
+def test_each_region_is_followed_on_its_own():
+    left, right = video([0] * 43 + [1] * 57, "left"), video([0] * 77 + [1] * 23, "right")
+    together = taken([frame for pair in zip(left, right, strict=True) for frame in pair], 5)
+    for alone in (left, right):
+        found = [frame.index for frame in together if frame.region == alone[0].region]
+        assert found == [frame.index for frame in taken(alone, 5)]
