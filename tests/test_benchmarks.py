@@ -170,3 +170,12 @@ def test_distil(script):
         "trains, away"
     )
     assert change > -3 and handed < 100
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pretrained")
+def test_skimming(script):
+    share, whole, change = script("--data_dir={data} --sets=trains/away --splits=1 --opening=20")(
+        "trains, away"
+    )
+    assert share < 90 < whole and change > -10

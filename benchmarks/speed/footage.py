@@ -20,6 +20,7 @@ _NOISE, _NOISES = 2.0, 7  # Its standard deviation in levels, and how many plane
 _DRIFT, _DRIFT_SECONDS = 8, 420  # Of the light, in levels.
 _BITS_A_PIXEL = 0.064  # 4 Mbit/s at 1080p and 30 fps.
 _SIDE = 224
+_SEGMENT_SECONDS = 5, 15  # In a scene that always moves.
 _Clips = list[tuple[str, Sequence[np.ndarray]]]
 
 
@@ -30,6 +31,7 @@ class Scene(NamedTuple):
     labelled: _Clips
     unlabelled: Sequence[np.ndarray]
     test: _Clips
+    starts: np.ndarray  # Where the class changes among the unlabelled pictures.
 
 
 def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
@@ -40,8 +42,9 @@ def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
         return Scene(
             "rendered toys",
             [(name, [*samples.film_turn(toy, samples.STUDIO, rng, 10)]) for name, toy in toys.items()],
-            [*samples.film_day(toys, kitchen, rng)],
+            day := [*samples.film_day(toys, kitchen, rng)],
             [(name, [*samples.film_turn(toy, kitchen, rng, 36, 10)]) for name, toy in toys.items()],
+            np.arange(40, len(day), 40),
         )
     folder = load_places(load_experiment("real_footage", {}).resolved()["gestures"].data, data_dir)
     frames = [(k, frame) for k, clip in enumerate(folder.clips) for frame in read_frames(clip, size=_SIDE)]
@@ -53,6 +56,7 @@ def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
         [(str(labels[rows[0]]), [*pixels[rows]]) for rows in labelled],
         [*pixels[np.concatenate(videos)]],
         [(str(label), [*pixels[test[labels[test] == label]]]) for label in np.unique(labels[test])],
+        np.flatnonzero(np.diff(labels[np.concatenate(videos)])) + 1,
     )
 
 
@@ -97,6 +101,10 @@ def write_recording(
 
 def _script(scene: Scene, fps: int, moving: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """The picture of each frame, without end."""
+    if moving == 1:  # Each segment plays forth and back.
+        for rows in itertools.cycle(np.split(np.arange(len(scene.unlabelled)), scene.starts)):
+            for row in np.resize([*rows, *rows[-2:0:-1]], round(_PIECE_FPS * rng.uniform(*_SEGMENT_SECONDS))):
+                yield from [scene.unlabelled[row]] * (fps // _PIECE_FPS)
     pictures, pause = itertools.cycle(scene.unlabelled), _PIECE / _PIECE_FPS * (1 / moving - 1)
     while True:
         for picture in itertools.islice(pictures, _PIECE):

@@ -212,12 +212,17 @@ class Model:
             partial: Does without the labelled frames that cannot be found.
         """
         before, sources = self.state, whole_sources(footage, self._say)
+        if not sources:
+            raise InputError("name the footage that the model has learned from")
         check_videos(sources)
-        encoder = users_encoder(backbone, user_path(os.fspath(weights)) if weights else None, size)
-        model = moved(before.derived_from(sources), encoder, sources, partial=partial, shown=self._progress)
+        stored = user_path(os.fspath(weights)) if weights else None
+        encoder = users_encoder(backbone, stored, size, has_words=bool(before.knowledge.teacher))
+        model, cached = moved(
+            before.derived_from(sources), encoder, sources, partial=partial, shown=self._progress
+        )
         model = model.replace(self_contained=before.self_contained or bool(weights))
         self.state = after(before, model, now(), f"move to {backbone}", "person")
-        self.report = "\n".join(reports.moving_report(before, model))
+        self.report = "\n".join(reports.moving_report(before, model, cached))
         return self
 
     def save(self, path: Name) -> None:
@@ -295,7 +300,7 @@ class Model:
         ahead = reading.enter_context(contextlib.closing(read_ahead(wanted, keep)))
         skims = fps is None and not is_labelled
         openings = [OPENING if skims and source.kind is SourceKind.VIDEO else math.inf for source in sources]
-        return skimmed(ahead, model.encoder, openings)
+        return skimmed(ahead, model, openings)
 
     def _learned(
         self,

@@ -23,17 +23,25 @@ def contradicted(archive: Archive, corrections: Archive, parts: Parts) -> Mask:
         return found
     old, new = plain_points(archive.embeddings[rows], parts), plain_points(corrections.embeddings, parts)
     # The steps between unrelated photos can be longer than the way to another class.
-    labels = archive.labels[rows]
-    class_distance = np.median(np.where(labels[:, None] != labels, pairwise(old), np.inf).min(axis=1))
+    labels, apart = archive.labels[rows], class_distance(archive, parts) or np.inf
     near = max(_usual_step(new, corrections.follows) / 2, same_picture(parts))
     distances = pairwise(old, new)
     # Two classes of a fixed camera can be very near. A frame that a correction of its own class matches
     # better has been confirmed.
-    found[rows] = (distances.min(axis=1) < max(_SAME_PICTURE, min(near, class_distance / 4))) & (
+    found[rows] = (distances.min(axis=1) < max(_SAME_PICTURE, min(near, apart / 4))) & (
         corrections.labels[distances.argmin(axis=1)] != labels
     )
     files = np.cumsum(~archive.follows) - 1
     return found | (2 * np.bincount(files, found) > np.bincount(files))[files]
+
+
+def class_distance(archive: Archive, parts: Parts) -> float:
+    """The usual squared distance from a labelled frame to another class, or 0 if there is none."""
+    labels = archive.labels[rows := archive.labels >= 0]
+    if len(set(labels.tolist())) < 2:
+        return 0.0
+    distances = pairwise(plain_points(archive.embeddings[rows], parts))
+    return float(np.median(np.where(labels[:, None] != labels, distances, np.inf).min(axis=1))) + 1e-12
 
 
 def is_copy(piece: Archive, archive: Archive, parts: Parts, siblings: Sequence[int] = ()) -> Mask:

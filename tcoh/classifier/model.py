@@ -138,22 +138,24 @@ def new_model(
     phrases: Mapping[str, str] = {},
 ) -> VideoModel:
     """A blank model for a user's flags."""
-    encoder = users_encoder(backbone, weights, size)
+    encoder = users_encoder(backbone, weights, size, has_words=bool(phrases))
     network = encoder.backbone.network
-    if size is None and phrases and network and network.is_dinov2 and WORDS_SIZE in network.sizes:
-        encoder = dataclasses.replace(encoder, size=WORDS_SIZE)
     teacher = teacher_of(phrases, weights if network is SIGLIP else None) if phrases else None
     return blank_model(encoder, capacity, teacher, list(phrases)).replace(self_contained=bool(weights))
 
 
-def users_encoder(backbone: str, weights: Path | None, size: int | None) -> Encoder:
+def users_encoder(backbone: str, weights: Path | None, size: int | None, *, has_words: bool) -> Encoder:
     """For `--backbone`, `--weights` and `--size`."""
     if kind_of(backbone, "--backbone") == "code":
         trust(backbone)
     try:
-        return make_encoder(backbone, size, str(weights) if weights else None)
+        encoder = make_encoder(backbone, size, str(weights) if weights else None)
     except DownloadError as error:
         raise DownloadError(f"{error}\n{_OFFLINE}") from error
+    network = encoder.backbone.network
+    if size is None and has_words and network and network.is_dinov2 and WORDS_SIZE in network.sizes:
+        return dataclasses.replace(encoder, size=WORDS_SIZE)
+    return encoder
 
 
 def check_capacity(capacity: int, classes: int) -> None:

@@ -1,6 +1,8 @@
 """Moves a model to another backbone. It keeps no pixels, so its frames are found again in their footage."""
 
 import collections
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,16 +11,19 @@ import numpy as np
 from PIL import Image
 
 from tcoh.classifier.archive import Archive, plain_points, subset
-from tcoh.classifier.files.examples import pictures_by_row, remembered
-from tcoh.classifier.learning import Tuner
+from tcoh.classifier.files.examples import pictures_by_row, remember
+from tcoh.classifier.files.states import stored_framing
+from tcoh.classifier.learning import Tuner, unmet
 from tcoh.classifier.matching import same_picture
-from tcoh.classifier.model import VideoModel
-from tcoh.classifier.reading import Clip, Embedded, embedded, read_ahead
+from tcoh.classifier.model import Knowledge, VideoModel
+from tcoh.classifier.reading import Embedded, embedded, read_ahead
 from tcoh.classifier.reports import listing
 from tcoh.core.arrays import batched, pairwise
-from tcoh.data.footage import WHOLE, Frame, Framing, Region, Source, SourceKind, read_all
+from tcoh.data.footage import WHOLE, Frame, Framing, Source, SourceKind, read_all
 from tcoh.data.footage.framing import RegionError
-from tcoh.errors import InputError
+from tcoh.data.footage.timing import ROUNDING_SECONDS
+from tcoh.errors import InputError, some_of
+from tcoh.features.cache import encode_all
 from tcoh.features.encoder import Encoder
 from tcoh.features.relighting import LABELLED, UNLABELLED, Relighter, Relit, never_relit
 
@@ -36,59 +41,81 @@ class _Place(NamedTuple):
     region: str
 
 
+class Moved(NamedTuple):
+    model: VideoModel
+    cached: int  # The labelled frames that came from their small pictures in the cache, and not from footage.
+
+
 def moved(
     model: VideoModel, encoder: Encoder, sources: Sequence[Source], *, partial: bool, shown: Shown = iter
-) -> VideoModel:
+) -> Moved:
     """Frames that are not found are dropped. None may have a label, unless the move is `partial`."""
-    known, archive = model.knowledge, model.knowledge.archive
-    labelled, search = archive.labels >= 0, _Search(model, sources, shown)
-    search.look(model.framing, paced=True, wanted=np.ones_like(labelled))
-    cached = pictures_by_row(archive, np.flatnonzero(labelled & ~search.found))
+    known, labelled = model.knowledge, model.knowledge.archive.labels >= 0
+    search, framings = _Search(model, sources, shown), _framings(model)
+    search.look(model.framing, np.ones_like(labelled), lambda frame: frame.novel, paced=True)
+    for framing in framings:  # A range, an answer or another --fps may have taken any frame.
+        times = np.sort(known.archive.times[labelled & ~search.found])
+        search.look(framing, labelled, functools.partial(_is_at, times))
+    cached = pictures_by_row(known.archive, np.flatnonzero(labelled & ~search.found))
     wanted = labelled & ~np.isin(np.arange(len(labelled)), list(cached))
-    for framing in _framings(model):  # A range, an answer or another --fps may have taken any frame.
-        search.look(framing, paced=False, wanted=wanted)
-    lost = collections.Counter(known.classes[label] for label in archive.labels[wanted & ~search.found])
-    left = set(archive.labels[labelled & (search.found | ~wanted)].tolist())
-    if lost and not (partial and left == set(archive.labels[labelled].tolist())):
-        raise InputError(
-            f"{lost.total():,} labelled frames are not in this footage: {listing(lost)}. Name all that the "
-            "model was taught with. If some is gone, --partial does without it, as long as each class "
-            "keeps a frame."
-        )
+    for framing in framings:  # An earlier format has no true times.
+        search.look(framing, wanted, lambda _: True)
+    kept = search.found | (labelled & ~wanted)
+    _check_losses(known, kept, partial=partial)
 
-    blank = model.replace(encoder=encoder, knowledge=known._replace(relit=never_relit(encoder), student=None))
-    embeddings, kept = np.zeros((len(labelled), encoder.backbone.width), np.float16), np.zeros_like(labelled)
-    relighters = [
-        Relighter(encoder, none, quota)
-        for none, quota in zip(never_relit(encoder), (LABELLED, UNLABELLED), strict=True)
-    ]
+    blank = model.replace(encoder=encoder, knowledge=known._replace(student=None))
+    cached = {row: pixels for row, pixels in cached.items() if not search.found[row]}
     pictures = ((row, Image.fromarray(pixels).resize((blank.size,) * 2)) for row, pixels in cached.items())
     frames = itertools.chain(
-        ((row, Frame(np.asarray(picture))) for row, picture in pictures), search.frames(blank.size)
+        ((row, Frame(np.asarray(one))) for row, one in pictures), search.frames(blank.size)
     )
-    for batch in batched(frames, _AT_ONCE):
-        rows = list(
-            zip((row for row, _ in batch), embedded((frame for _, frame in batch), encoder), strict=True)
+    embeddings, relit = _embedded_again(frames, labelled, encoder)
+    archive = subset(known.archive._replace(embeddings=embeddings), kept)
+    knowledge = blank.knowledge._replace(relit=relit).holding(archive)
+    return Moved(Tuner(blank.replace(knowledge=knowledge)).solve(), len(cached))
+
+
+def _is_at(times: np.ndarray, frame: Frame) -> bool:
+    """Whether it is a still, or has one of those sorted times."""
+    if frame.seconds is None:
+        return True
+    first, last = np.searchsorted(times, [frame.seconds - ROUNDING_SECONDS, frame.seconds + ROUNDING_SECONDS])
+    return bool(last > first)
+
+
+def _check_losses(known: Knowledge, kept: np.ndarray, *, partial: bool) -> None:
+    labels, advice = known.archive.labels, "Name all that the model has learned from."
+    lost = collections.Counter(known.classes[label] for label in labels[(labels >= 0) & ~kept])
+    left = known.holding(subset(known.archive, kept))
+    if lost and not (partial and set(left.archive.labels) | {-1} == set(labels) | {-1}):
+        raise InputError(
+            f"{lost.total():,} labelled frames are not in this footage: {listing(lost)}. {advice} If some is "
+            "gone, --partial does without it, as long as each class keeps a frame."
         )
-        for row, (frame, embedding) in rows:
-            embeddings[row], kept[row] = embedding, True
-            relighters[not labelled[row]].offer(frame.pixels, embedding)
-        list(next(remembered([Clip("", [found for row, found in rows if labelled[row]])])).frames)
-    relit = Relit(*(relighter.variations() for relighter in relighters))
-    archive = subset(archive._replace(embeddings=embeddings), kept)
-    return Tuner(blank.replace(knowledge=blank.knowledge._replace(relit=relit).holding(archive))).solve()
+    if known.teacher and not known.teacher_predicts and (missing := unmet(left)):
+        raise InputError(f"this footage lacks the frames that taught the model {some_of(missing)}. {advice}")
+
+
+def _embedded_again(
+    frames: Iterable[tuple[int, Frame]], labelled: np.ndarray, encoder: Encoder
+) -> tuple[np.ndarray, Relit]:
+    """Each frame comes with its row of the archive."""
+    embeddings = np.zeros((len(labelled), encoder.backbone.width), np.float16)
+    of_labels, of_footage = (
+        Relighter(encoder, none, quota)
+        for none, quota in zip(never_relit(encoder), (LABELLED, UNLABELLED), strict=True)
+    )
+    for batch in batched(encode_all(frames, lambda pair: pair[1].pixels, encoder), _AT_ONCE):
+        for (row, frame), embedding in batch:
+            embeddings[row] = embedding
+            (of_labels if labelled[row] else of_footage).offer(frame.pixels, embedding)
+        remember([Embedded(frame, embedding) for (row, frame), embedding in batch if labelled[row]])
+    return embeddings, Relit(of_labels.variations(), of_footage.variations())
 
 
 def _framings(model: VideoModel) -> list[Framing]:
     """Its own first. Labels may be from before its regions were drawn or moved."""
-    earlier = (
-        Framing(
-            about["aspect"],
-            tuple(Region(*box) for box in about["regions"]),
-            about["drawn_on"] and tuple(about["drawn_on"]),
-        )
-        for about in (step.state.about for step in model.history)
-    )
+    earlier = (stored_framing(step.state) for step in model.history)
     return list(dict.fromkeys([model.framing, *earlier, WHOLE]))
 
 
@@ -105,23 +132,21 @@ class _Search:
     def found(self) -> np.ndarray:
         return np.isin(np.arange(len(self._points)), list(self._places))
 
-    def look(self, framing: Framing, *, paced: bool, wanted: np.ndarray) -> None:
-        """Through the frames that `tune` would take, or through all until the `wanted` rows are found."""
+    def look(
+        self, framing: Framing, wanted: np.ndarray, keep: Callable[[Frame], bool], *, paced: bool = False
+    ) -> None:
+        """Through the frames to `keep`. All but the first, `paced` look end once the `wanted` are found."""
         model = self._model
         for number, source in enumerate(self._sources):
-            is_done = not paced and source.kind is not SourceKind.VIDEO and framing == model.framing
-            if is_done or not (paced or (wanted & ~self.found).any()):
+            is_done = source.kind is not SourceKind.VIDEO and framing == model.framing
+            if not paced and (is_done or not (wanted & ~self.found).any()):
                 continue
-            frames = self._shown(
-                read_all([source], model.size, framing, purpose="learn" if paced else "predict")
-            )
-            try:
+            frames = read_all([source], model.size, framing, purpose="learn" if paced else "predict")
+            with contextlib.suppress(RegionError):  # These regions were not for this footage.
                 for batch in batched(
-                    embedded(read_ahead(frames, lambda frame: frame.novel), model.encoder), _AT_ONCE
+                    embedded(read_ahead(self._shown(frames), keep), model.encoder), _AT_ONCE
                 ):
                     self._compare(batch, framing, number)
-            except RegionError:  # These regions were not for this footage.
-                continue
 
     def frames(self, size: int) -> Iterator[tuple[int, Frame]]:
         """Each row that has been found, with its frame at that size."""

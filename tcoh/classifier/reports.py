@@ -21,6 +21,8 @@ _UNTUNED = """For now this model runs SigLIP on every frame, which is slow. `tco
 shows every class, adapts it and hands over to the backbone."""
 _ELSEWHERE = "If the subject can appear elsewhere, or the camera can move, fit again with a wider --region."
 _IDLE_STUDENT = "Its student has not seen every class, so the backbone answers. `tcoh distil` makes another."
+_FROM_CACHE = """are not in this footage, so their small pictures in the cache stand in.
+Those are less sharp. If you have their footage, undo this, and name that too."""
 _CHECK = "`tcoh evaluate` checks the result, and `tcoh undo` takes it back."
 
 
@@ -104,13 +106,14 @@ def distilling_report(model: VideoModel, frames: int) -> list[str]:
     return lines + ["This backbone has no network, so it was quicker on its own."] * model.encoder.is_light
 
 
-def moving_report(before: VideoModel, after: VideoModel) -> list[str]:
+def moving_report(before: VideoModel, after: VideoModel, cached: int) -> list[str]:
     old, new = (np.bincount(model.knowledge.archive.labels < 0, minlength=2) for model in (before, after))
     lines = [
         f"Moved to {after.encoder.backbone.name} at {after.encoder.size} px, with {new[0]:,} of {old[0]:,} "
         f"labelled frames and {new[1]:,} of {old[1]:,} others."
     ]
     lines += ["The rest are not in this footage."] * bool((new < old).any())
+    lines += [f"{cached:,} of the labelled ones {_FROM_CACHE}"] * bool(cached)
     lines += ["Its student is gone. `tcoh distil` makes another."] * bool(before.knowledge.student)
     return lines + method_report(after.knowledge)
 

@@ -77,6 +77,7 @@ def _review_files(given: flags.FlagValues, name: str, inputs: Sequence[str]) -> 
     from tcoh.classifier.model import new_model
     from tcoh.data.footage import Framing
     from tcoh.data.footage.framing import parse_regions
+    from tcoh.plugins import is_plugin, trust
     from tcoh.review.routes import add_routes
     from tcoh.review.server import serving
     from tcoh.review.session import Session
@@ -91,9 +92,12 @@ def _review_files(given: flags.FlagValues, name: str, inputs: Sequence[str]) -> 
     with footage.model_output(name) as out:
         cache_compilations()
         if not out.is_new:
-            if given["backbone"].present or given.weights:
+            trust(given.backbone)  # The command that made a model with the user's code also opens it.
+            if (given["backbone"].present and not is_plugin(given.backbone)) or given.weights:
                 raise InputError(f"--backbone and --weights are for a new model, and {name} exists")
             model = footage.open_model(name, history=True, unfinished=True)
+            if is_plugin(given.backbone) and given.backbone != model.encoder.backbone.name:
+                raise InputError(f"{name} has another backbone. `tcoh move` changes it.")
         else:
             model = new_model(given.backbone, user_path(given.weights) if given.weights else None)
             model = model.replace(answers=read_journal(journal_path(out.path)).answers)

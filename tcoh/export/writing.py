@@ -20,7 +20,8 @@ from tcoh.export.check import Measured, Sample, footage_sample, measure, rendere
 from tcoh.export.framing import squares_of
 from tcoh.features.encoder import forward
 from tcoh.io.storage import check_writable, write_atomically
-from tcoh.methods.distillation import reported, scores_of
+from tcoh.methods import distillation
+from tcoh.methods.sst_p import classifier as sst_p
 from tcoh.onnx.nodes import graph_input, to_model
 from tcoh.onnx.quantisation import halved, quantised
 from tcoh.onnx.translation import translate
@@ -97,7 +98,7 @@ def onnx_file(model: VideoModel, *, int8: bool = False) -> bytes:
 def _classifier_of(model: VideoModel) -> Callable[[Any], Any]:
     if (student := model.knowledge.student) and (head := student.head):
         supports: Any = student.lessons.features.astype(np.float32)
-        return lambda rows: reported(scores_of(head, supports, rows)[0])
+        return lambda rows: sst_p.probabilities(distillation.scores_of(head, supports, rows)[0], head.power)
     assess = assessor(model)
     return lambda rows: assess(rows, np.zeros(len(rows), bool), unknown=False)[0]
 

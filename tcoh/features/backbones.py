@@ -156,13 +156,16 @@ _RETIRED = (
 STORED = {backbone.name: backbone for backbone in (*BACKBONES.values(), *_RETIRED)}
 
 
-@functools.cache
 def with_views(whole: Backbone, views: tuple[str, ...]) -> Backbone:
     """A saved model may keep only some of them."""
+    return whole if views == tuple(whole.views) else _narrowed(whole, views)
 
+
+@functools.cache
+def _narrowed(whole: Backbone, views: tuple[str, ...]) -> Backbone:
     def embeddings(images: Array, tokens: Any) -> Array:
         every_view = whole.embeddings(images, tokens)
         return jnp.hstack([every_view[:, whole.parts[view]] for view in views])
 
     kept = {view: whole.views[view] for view in views}
-    return whole if kept == whole.views else dataclasses.replace(whole, embeddings=embeddings, views=kept)
+    return dataclasses.replace(whole, embeddings=embeddings, views=kept)

@@ -24,7 +24,6 @@ _LEARNING_RATE = 0.003  # As a share of each array's own size.
 _SMALLEST_SIZE = 0.05
 _LEAD = 0.2  # By which the likeliest class must be ahead, at a familiar frame.
 _FAMILIAR, _STRANGE = 0.65, 1.2  # Squared distances to the nearest lesson. At the second, no lead is enough.
-_POWER = 2
 _STEPS = 2.0  # The weight of the steps in time in the whitening, where the changes of light have 1.
 
 
@@ -116,6 +115,7 @@ class Head(NamedTuple):
     guesses: Int[Array, " lesson"]  # The teacher's class for each. Padding has -1.
     known: Bool[Array, " lesson"]  # Whether the teacher would give it any class.
     class_distance: Float[Array, ""]  # The usual squared distance from a lesson to another class.
+    power: Float[Array, ""]  # Of its scores. It makes the student as confident as the teacher, on average.
 
 
 @jax.jit
@@ -124,20 +124,21 @@ def fit_head(features: Rows, beliefs: Outputs, known: Bool[Array, " lesson"]) ->
     real, distances = beliefs.any(axis=1), squared_distances(features, features)
     weights, guesses = real.astype(jnp.float32), jnp.where(real, beliefs.argmax(axis=1), -1)
     bandwidth = mean(mean(distances, weights), weights) + 1e-6
-    coefficients = ridge(jnp.exp(distances / -bandwidth), weights).coefficients(
-        beliefs - 1 / beliefs.shape[1]
+    kernel = jnp.exp(distances / -bandwidth)
+    coefficients = ridge(kernel, weights).coefficients(beliefs - 1 / beliefs.shape[1])
+    scores, powers = matmul(kernel, coefficients), jnp.linspace(0.8, 3, 23)
+    excess = jax.vmap(
+        lambda power: mean(probabilities(scores, power).max(axis=1) - beliefs.max(axis=1), weights)
     )
     rivals = jnp.where(real & (guesses[:, None] != guesses), distances, 4).min(axis=1)
-    return Head(coefficients, bandwidth, guesses, known, median(rivals, real))
+    return Head(
+        coefficients, bandwidth, guesses, known, median(rivals, real), powers[abs(excess(powers)).argmin()]
+    )
 
 
 def scores_of(head: Head, supports: Rows, features: Rows) -> tuple[Outputs, Float[Array, "frame lesson"]]:
     distances = jnp.maximum(2 - 2 * matmul(features, supports.T), 0)
     return matmul(jnp.exp(distances / -head.bandwidth), head.coefficients), distances
-
-
-def reported(scores: Outputs) -> Outputs:
-    return probabilities(scores, _POWER)
 
 
 @functools.partial(jax.jit, static_argnames="unknown")
@@ -155,4 +156,4 @@ def answer(
     strangeness = jnp.maximum(distances.min(axis=1) - _FAMILIAR, 0) / (_STRANGE - _FAMILIAR)
     is_ahead = jnp.minimum(best - second, 1) > _LEAD + (1 - _LEAD) * strangeness
     agrees = head.guesses[nearest] == scores.argmax(axis=1)
-    return reported(scores), is_ahead & agrees & (head.known[nearest] | (not unknown))
+    return probabilities(scores, head.power), is_ahead & agrees & (head.known[nearest] | (not unknown))

@@ -1,18 +1,21 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tcoh.classifier.archive import archive_of, joined
 from tcoh.classifier.intake import skimming
 from tcoh.classifier.reading import Embedded
 from tcoh.data.footage import Frame
 
-
-class Encoder:
-    """A frame's pixels are its embedding."""
-
-    is_light = False
-    views = {"features": slice(0, 2)}  # noqa: RUF012
+# A frame's pixels are its embedding. The labelled classes are a squared distance of 2 apart.
+MODEL = SimpleNamespace(
+    encoder=SimpleNamespace(is_light=False, views={"features": slice(0, 2)}),
+    knowledge=SimpleNamespace(
+        archive=joined([archive_of(np.full((1, 2), kind), [0], kind) for kind in (0, 1)])
+    ),
+)
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +31,7 @@ def video(classes, region="", source=0, step=0.1):
 
 
 def taken(frames, *openings):
-    return [row.frame for row in skimming.skimmed(frames, Encoder(), openings)]
+    return [row.frame for row in skimming.skimmed(frames, MODEL, openings)]
 
 
 def test_a_steady_segment_gives_few_frames_and_each_of_its_ends_is_found():
@@ -52,3 +55,12 @@ def test_each_region_is_followed_on_its_own():
     for alone in (left, right):
         found = [frame.index for frame in together if frame.region == alone[0].region]
         assert found == [frame.index for frame in taken(alone, 5)]
+
+
+def test_no_segment_is_passed_over_where_all_are_shorter_than_a_second():
+    directions = np.repeat(np.eye(100), 6, axis=0)
+    frames = [Frame(direction, k, k / 10) for k, direction in enumerate(directions)]
+    model = SimpleNamespace(
+        **vars(MODEL) | {"encoder": SimpleNamespace(is_light=False, views={"features": slice(None)})}
+    )
+    assert {row.frame.index // 6 for row in skimming.skimmed(frames, model, [20])} == set(range(100))

@@ -1,5 +1,7 @@
 """A model moves to another backbone with every label."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -31,13 +33,15 @@ def frames(path):
     return classes, sorted(zip(archive.labels, archive.digests, archive.times, strict=True))
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_every_frame_moves_and_is_embedded_as_a_new_fit_would(tcoh, taught, toy_places, tmp_path):
     footage, moved = (
         (toy_places / "studio", toy_places / "kitchen/car", taught / "ranges.csv"),
         tmp_path / "moved",
     )
-    assert tcoh("move", taught / "model", *footage, "--backbone=gradients", f"--out={moved}").code == 0
+    assert (
+        tcoh("move", taught / "model", *footage, "--backbone=gradients", f"--out={moved}").out.count("not in")
+        == 0
+    )
     assert frames(moved) == frames(taught / "model")
     fresh = library.fit({name: toy_places / "studio" / name for name in TOYS}, backbone="gradients")
     ours, theirs = (model.state.knowledge.archive for model in (library.load(moved), fresh))
@@ -72,4 +76,12 @@ def test_the_cache_stands_in_for_labelled_footage_that_is_gone(tcoh, taught, toy
         "move", taught / "model", toy_places / "studio", "--backbone=gradients", f"--out={tmp_path}/m"
     )
     assert "105 of 105 labelled frames and 0 of 30 others" in result.out
+    assert "15 of the labelled ones are not in this footage" in result.out
     assert library.load(tmp_path / "m").predict(toy_places / "garden/truck/clip.mp4")[10].label == "truck"
+
+
+def test_a_model_that_words_have_taught_needs_that_footage(toy_places):
+    model = library.load(Path(__file__).parents[1] / "samples/model_4_words.tcoh")
+    model.state = model.state.replace(knowledge=model.state.knowledge._replace(teacher_predicts=False))
+    with pytest.raises(library.InputError, match="lacks the frames that taught"):
+        model.move(toy_places / "studio/car", "gradients")

@@ -15,6 +15,8 @@ from tcoh import plugins
 from tcoh.features import hub
 from tcoh.features.registry import make_encoder
 from tcoh.models.transformer import swiglu
+from tcoh.watch.learning.keeping import Keeper
+from tcoh.watch.plans import ModelPlan
 
 # From timm 1.0.32 and transformers 5.27.1, on `pattern` at 112 px: the first six features' means over the
 # cells
@@ -121,7 +123,8 @@ def test_an_onnx_file_gets_the_pixels_that_it_asks_for(tmp_path, graph, expected
 def test_a_model_holds_its_onnx_file(tmp_path):
     tcoh.fit(CLIPS, backbone=write_graph(tmp_path / "net.onnx"), crop=False).save(tmp_path / "m")
     (tmp_path / "net.onnx").unlink()
-    assert labels(tcoh.load(tmp_path / "m")) == ["red", "blue"]
+    assert labels(model := tcoh.load(tmp_path / "m")) == ["red", "blue"]
+    assert not model.state.self_contained  # Or a move would pack the next backbone too.
 
 
 def test_a_graph_in_a_model_cannot_read_other_files(tmp_path, monkeypatch):
@@ -164,6 +167,12 @@ def test_a_model_runs_only_code_that_the_user_names_and_checks_what_it_gives(tmp
             tcoh.load(path, backbone=named)
     assert "my_features" not in sys.modules
     assert labels(tcoh.load(path, backbone="my_features:colours")) == ["red", "blue"]
+
+    as_in_a_new_process(":")
+    plan = ModelPlan(
+        path=path, out=None, store=None, store_bytes=0, store_seconds=0, blank=("my_features:colours", None)
+    )
+    assert Keeper(plan, []).open(None).knowledge.classes == ("red", "blue")  # As `watch --backbone` restarts.
 
     as_in_a_new_process("::-1")
     monkeypatch.setenv("TCOH_BACKBONE", "another:one, my_features:colours")

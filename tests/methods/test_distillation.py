@@ -46,3 +46,9 @@ def test_it_hands_over_what_the_teacher_would_give_no_class():
     known = np.arange(8) > 0
     assert answers([0, 15], known=known, unknown=True)[1] == [False, True]
     assert answers([0, 15], known=known)[1] == [True, True]
+
+
+def test_it_is_as_confident_as_a_doubtful_teacher():
+    beliefs = np.float32(0.2 + 0.6 * BELIEFS)
+    outputs, _ = answer(fit_head(LESSONS, beliefs, np.ones(8, bool)), LESSONS, LESSONS, unknown=False)
+    assert outputs.max(axis=1).mean() == pytest.approx(0.8, abs=0.015)

@@ -30,14 +30,19 @@ class Example(NamedTuple):
 
 def remembered(clips: Iterable[Clip]) -> Iterator[Clip]:
     """The same clips. Their frames' pictures are stored as they are read."""
-    from tcoh.data.footage.pictures import jpeg_of
 
     def frames(rows: Iterable[Embedded]) -> Iterator[Embedded]:
         for batch in batched(rows, _AT_ONCE):
-            _table().write({_name_of(embedding): jpeg_of(frame.pixels) for frame, embedding in batch})
+            remember(batch)
             yield from batch
 
     return (clip._replace(frames=frames(clip.frames)) for clip in clips)
+
+
+def remember(rows: Iterable[Embedded]) -> None:
+    from tcoh.data.footage.pictures import jpeg_of
+
+    _table().write({_name_of(embedding): jpeg_of(frame.pixels) for frame, embedding in rows})
 
 
 def pictures_of(names: list[bytes]) -> dict[bytes, bytes]:

@@ -44,8 +44,8 @@ def taken_apart(model: VideoModel) -> Stored:
     if student := knowledge.student:
         parts["student"] = student._asdict() | {"encoder": student.encoder.weights}
     arrays = as_dicts(parts | {"terms": terms, "calibrated": knowledge.classifier.calibrated})
-    if not (model.self_contained or encoder.backbone.origin.get("kind") == "onnx"):
-        return Stored(about, arrays, {}, {})
+    if not model.self_contained:  # A user's ONNX file is kept in any case.
+        return Stored(about, arrays, {} if encoder.backbone.network else encoder.weights, {})
     reader = model.reading_encoder
     return Stored(about, arrays, encoder.weights, {} if reader is encoder else reader.weights)
 
@@ -55,17 +55,21 @@ def assembled(path: Path, state: Stored, loaded: Iterable[Encoder] = ()) -> Vide
     about = state.about
     with citing(str(path)):
         encoder = recorded_encoder(about, state.weights, loaded)
-    regions = tuple(Region(*box) for box in about["regions"])
     return VideoModel(
         encoder,
         knowledge_of(state, encoder.backbone),
         about["capacity"],
-        self_contained=bool(state.weights or state.teacher_weights),
-        framing=Framing(about["aspect"], regions, about["drawn_on"] and tuple(about["drawn_on"])),
+        self_contained=bool((state.weights and encoder.backbone.network) or state.teacher_weights),
+        framing=stored_framing(state),
         teacher_weights=jax.device_put(state.teacher_weights) or None,
         answers=from_json(about["answers"]),
         maker=about["maker"],
     )
+
+
+def stored_framing(state: Stored) -> Framing:
+    aspect, regions, drawn_on = (state.about[name] for name in ("aspect", "regions", "drawn_on"))
+    return Framing(aspect, tuple(Region(*box) for box in regions), drawn_on and tuple(drawn_on))
 
 
 def knowledge_of(state: Stored, backbone: Backbone) -> Knowledge:

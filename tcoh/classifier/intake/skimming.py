@@ -2,45 +2,79 @@
 
 import collections
 import itertools
-import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from tcoh.classifier.archive import plain_points
+from tcoh.classifier.matching import class_distance
+from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Embedded, embedded
 from tcoh.core.arrays import batched
 from tcoh.data.footage import Frame
 from tcoh.data.footage.timing import ROUNDING_SECONDS
-from tcoh.features.encoder import Encoder
 
-OPENING = 512  # Frames of each video and region that are all encoded.
+OPENING = 256  # Frames of each video and region that are all encoded.
 _SPAN = 1.0  # The most seconds between two frames that are encoded, if there are any between them.
 _SPANS_AT_ONCE = 64
-_HISTORY = 256  # Spans that say how large a step is usual.
-_LOPSIDED = 1.5  # A step is a change of segment if it is this many times the step beside it.
+_RECENT = 64  # Frames that say how far apart two usually are.
+_STEADY = 0.5  # Of that squared distance, or of the one between the classes.
 
 
-def skimmed(frames: Iterable[Frame], encoder: Encoder, openings: Sequence[float]) -> Iterator[Embedded]:
+class _Gap(NamedTuple):
+    """Frames that have not been encoded, and the points of the two around them."""
+
+    before: np.ndarray
+    frames: list[Frame]
+    after: np.ndarray
+    steady: float  # The squared distance within which those two are of one segment.
+    kept: list[Embedded]  # Those of its span that have been encoded.
+
+    @property
+    def has_change(self) -> bool:
+        return bool(self.frames) and ((self.before - self.after) ** 2).sum() > self.steady
+
+
+def skimmed(frames: Iterable[Frame], model: VideoModel, openings: Sequence[float]) -> Iterator[Embedded]:
     """Those that are worth encoding, after each source's opening. Each region's stay in their order."""
+    encoder = model.encoder
     if encoder.is_light:
         yield from embedded(frames, encoder)
         return
-    videos: dict[tuple[int, str], _Video] = {}
+
+    def encoded(frames: Iterable[Frame]) -> list[tuple[Embedded, np.ndarray]]:
+        return [
+            (row, plain_points(row.embedding[None], encoder.views)[0]) for row in embedded(frames, encoder)
+        ]
+
+    apart, recent = None, dict[tuple[int, str], collections.deque[np.ndarray]]()
     for spans in batched(_spans(frames, openings), _SPANS_AT_ONCE):
-        found = [[row] for row in embedded((span[-1] for span in spans), encoder)]
-        searches = []
-        for span, kept in zip(spans, found, strict=True):
-            video = videos.setdefault((span[0].source, span[0].region), _Video(encoder))
-            if (before := video.advance(kept[0], len(span) > 1)) is not None:
-                searches.append((before, span[:-1], kept[0], kept))
-        while searches := [search for search in searches if search[1]]:
-            middles = embedded((between[len(between) // 2] for _, between, *_ in searches), encoder)
-            searches = [
-                _narrowed(encoder, middle, *search)
-                for middle, search in zip(list(middles), searches, strict=True)
-            ]
+        found, gaps = [], []
+        for span, (end, point) in zip(spans, encoded(span[-1] for span in spans), strict=True):
+            points = recent.setdefault(
+                (end.frame.source, end.frame.region), collections.deque(maxlen=_RECENT)
+            )
+            found.append([end])
+            if len(span) > 1:
+                apart = class_distance(model.knowledge.archive, encoder.views) if apart is None else apart
+                steady = _STEADY * max(2 * np.var(points, axis=0).sum(), apart)
+                gaps.append(_Gap(points[-1], span[:-1], point, steady, found[-1]))
+            points.append(point)
+        while gaps := [gap for gap in gaps if gap.has_change]:
+            middles = encoded(gap.frames[len(gap.frames) // 2] for gap in gaps)
+            gaps = [half for gap, middle in zip(gaps, middles, strict=True) for half in _halves(gap, *middle)]
         for kept in found:
             yield from sorted(kept, key=lambda row: row.frame.index)
-        videos = {name: video for name, video in videos.items() if name[0] == spans[-1][0].source}
+        recent = {video: points for video, points in recent.items() if video[0] == spans[-1][0].source}
+
+
+def _halves(gap: _Gap, middle: Embedded, point: np.ndarray) -> tuple[_Gap, _Gap]:
+    gap.kept.append(middle)
+    half = len(gap.frames) // 2
+    return gap._replace(frames=gap.frames[:half], after=point), gap._replace(
+        before=point, frames=gap.frames[half + 1 :]
+    )
 
 
 def _spans(frames: Iterable[Frame], openings: Sequence[float]) -> Iterator[list[Frame]]:
@@ -60,42 +94,3 @@ def _spans(frames: Iterable[Frame], openings: Sequence[float]) -> Iterator[list[
             else:
                 waiting[region].append(frame)
         yield from filter(None, waiting.values())
-
-
-class _Video:
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self._steps = encoder, collections.deque[float](maxlen=_HISTORY)
-        self._last: Embedded | None = None
-
-    def advance(self, end: Embedded, has_inside: bool) -> Embedded | None:
-        """The frame before the span, if the picture has changed by more than it usually does over one."""
-        before, self._last = self._last, end
-        if not (before and has_inside):
-            return None
-        self._steps.append(step := _step(self._encoder, before, end))
-        return before if step >= statistics.median(self._steps) else None
-
-
-_Search = tuple[
-    Embedded, list[Frame], Embedded, list[Embedded]
-]  # The ends, what is between, and what is kept.
-
-
-def _narrowed(
-    encoder: Encoder,
-    middle: Embedded,
-    first: Embedded,
-    between: list[Frame],
-    last: Embedded,
-    kept: list[Embedded],
-) -> _Search:
-    """To the half that has the change. If both have as much, the picture only drifts, and the search ends."""
-    kept.append(middle)
-    early, late, half = _step(encoder, first, middle), _step(encoder, middle, last), len(between) // 2
-    if early > _LOPSIDED * late:
-        return first, between[:half], middle, kept
-    return middle, between[half + 1 :] if late > _LOPSIDED * early else [], last, kept
-
-
-def _step(encoder: Encoder, one: Embedded, other: Embedded) -> float:
-    return float((plain_points((one.embedding - other.embedding)[None], encoder.views) ** 2).sum())

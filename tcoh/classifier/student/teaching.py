@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class MissingClasses(InputError):
 
 
 class Sample:
-    """Evenly spaced frames of a stream of any length, and more of a class that the model finds rare.
+    """Evenly spaced frames of a stream of any length, and more of a kind that is rare.
 
     Attributes:
         read: The frames that it has been offered.
@@ -51,11 +51,12 @@ class Sample:
 
     def __init__(self, most: int) -> None:
         self.read, self._most = 0, most
-        self._kept: dict[str, list[tuple[int, Any]]] = collections.defaultdict(list)
-        self._counts, self._strides = collections.Counter[str](), collections.defaultdict[str, int](lambda: 1)
+        self._kept: dict[Hashable, list[tuple[int, Any]]] = collections.defaultdict(list)
+        self._counts = collections.Counter[Hashable]()
+        self._strides = collections.defaultdict[Hashable, int](lambda: 1)
 
-    def offer(self, name: str, keep: Callable[[], Any]) -> None:
-        """`keep` gives what is to be kept of a frame of that class."""
+    def offer(self, name: Hashable, keep: Callable[[], Any]) -> None:
+        """`keep` gives what is to be kept of a frame of that kind. Regions take turns, so each is a kind."""
         if self._counts[name] % self._strides[name] == 0:
             self._kept[name].append((self.read, keep()))
         self.read, self._counts[name] = self.read + 1, self._counts[name] + 1
@@ -75,7 +76,7 @@ def sampled(model: VideoModel, rows: Iterable[Embedded]) -> list[Embedded]:
     for batch in batched(rows, 4 * _FRAMES_AT_ONCE):
         guesses = classify(model, np.stack([embedding for _, embedding in batch])).argmax(axis=1)
         for row, guess in zip(batch, guesses, strict=True):
-            sample.offer(model.knowledge.classes[guess], functools.partial(_small, row))
+            sample.offer((guess, row.frame.region), functools.partial(_small, row))
     return sample.items()
 
 
@@ -90,7 +91,7 @@ def new_student(
     examples = [
         Embedded(Frame(pixels, source=-1), row) for pixels, row in labelled_pictures(model, _MOST_EXAMPLES)
     ]
-    rows = list(map(_small, [*examples, *footage]))
+    rows = list(map(_small, [*examples, *sorted(footage, key=lambda row: row.frame.region)]))
     frames, embeddings = [frame for frame, _ in rows], np.stack([embedding for _, embedding in rows])
     beliefs = classify(model, embeddings.astype(np.float32))
     if unseen := _unseen(model.knowledge.classes, beliefs):

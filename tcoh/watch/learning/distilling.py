@@ -15,7 +15,7 @@ from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Embedded
 from tcoh.classifier.student.state import Student
 from tcoh.classifier.student.teaching import MissingClasses, Sample, new_student
-from tcoh.errors import InputError, Stopped
+from tcoh.errors import Stopped
 from tcoh.features.student import shrunk
 from tcoh.models.mobilenet import MobileNet
 from tcoh.watch.learning.worker import release_memory
@@ -68,7 +68,7 @@ class Distiller:
         if outlook_of(model) != self._outlook:
             self._forget(outlook_of(model))
         for row in frames:
-            self._sample.offer("", functools.partial(_compressed, row))
+            self._sample.offer(row.frame.region, functools.partial(_compressed, row))
 
     def note_solved(self, model: VideoModel) -> None:
         """Starts the training, if that solution says what the last one did."""
@@ -92,7 +92,7 @@ class Distiller:
             student = training.result()
         except (MissingClasses, Stopped):  # The camera may yet show them.
             return None
-        except InputError as error:
+        except Exception as error:  # A sensor needs no student.
             self._say(f"The model gets no student, and goes on as it is. {error}")
             self._has_failed, student = True, None
         self._forget(None)

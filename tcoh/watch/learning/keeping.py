@@ -10,6 +10,7 @@ from tcoh.classifier.files.output import ModelOutput, claim_model, locked, stamp
 from tcoh.classifier.model import Maker, StepKind, VideoModel, new_model
 from tcoh.features.encoder import Encoder
 from tcoh.features.registry import shared_encoder
+from tcoh.plugins import trust
 from tcoh.watch.plans import ModelPlan
 
 
@@ -51,6 +52,7 @@ class Keeper:
                 shared = shared_encoder(model.encoder, model.encoder.digest.hex(), self._loaded)
                 model = model.replace(encoder=shared or model.encoder)
             else:
+                trust(plan.blank[0] if plan.blank else "")
                 model = load_model(plan.path, unfinished=bool(plan.blank), loaded=self._loaded)
         if self.path.resolve() != plan.path.resolve():
             self._start = file_of(model)
