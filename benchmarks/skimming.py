@@ -1,4 +1,4 @@
-"""What skimming a video saves, and what it costs in accuracy. Spliced footage plays at ten frames a second."""
+"""What skimming a video saves, and what it costs in accuracy. Spliced footage plays at 10 fps."""
 
 import sys
 from collections.abc import Iterator, Sequence

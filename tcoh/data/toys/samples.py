@@ -3,6 +3,7 @@
 import colorsys
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from tcoh.data.toys.benchmark import LIGHTS
 from tcoh.data.toys.render import Light, Part, render
 from tcoh.data.toys.shapes import CLASS_NAMES, make_toy
 from tcoh.errors import InputError
+from tcoh.io.cores import usable_cores
 
 FPS = 10
 _SIZE = 96
 _DEGREES_PER_FRAME = 5
+_AT_ONCE = 12  # Frames. Their rays stay in the processor's cache.
 _CLIPS_PER_TOY = 3  # In each unlabelled video.
 
 Toys = Mapping[str, list[Part]]
@@ -64,27 +67,34 @@ def write_samples(folder: Path, on_file: Callable[[Path], object] = str, *, by_p
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another.")
-    rng = np.random.default_rng(0)
-    toys = make_toys(rng)
 
-    def write(name: str, frames: Iterator[Pixels]) -> None:
+    def write(name: str, frames: Iterator[Pixels]) -> Path:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_video(folder / name, frames, FPS)
-        on_file(folder / name)
+        return folder / name
 
+    videos = dict(_videos(by_place=by_place))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for path in pool.map(write, videos, videos.values()):
+            on_file(path)
+
+
+def _videos(*, by_place: bool) -> Iterator[tuple[str, Iterator[Pixels]]]:
+    rng = np.random.default_rng(0)
+    toys = make_toys(rng)
     if by_place:
         for (where, place), (name, toy) in itertools.product(
             {"studio": STUDIO, **NEW_PLACES}.items(), toys.items()
         ):
-            write(f"{where}/{name}/clip.mp4", film_turn(toy, place, rng, frames=30))
+            yield f"{where}/{name}/clip.mp4", film_turn(toy, place, rng, frames=30)
         return
     for name, toy in toys.items():
-        write(f"labelled/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=10))
-        write(f"test/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=360 // _DEGREES_PER_FRAME))
+        yield f"labelled/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=10)
+        yield f"test/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=360 // _DEGREES_PER_FRAME)
     for day, (where, place) in enumerate(NEW_PLACES.items(), start=1):
-        write(f"unlabelled/day{day}.mp4", film_day(toys, place, rng))
+        yield f"unlabelled/day{day}.mp4", film_day(toys, place, rng)
         for name, toy in toys.items():
-            write(f"test/{name}/{where}.mp4", film_turn(toy, place, rng, frames=24, degrees=15))
+            yield f"test/{name}/{where}.mp4", film_turn(toy, place, rng, frames=24, degrees=15)
 
 
 def make_toys(rng: np.random.Generator) -> Toys:
@@ -94,17 +104,26 @@ def make_toys(rng: np.random.Generator) -> Toys:
 def film_day(toys: Toys, place: Place, rng: np.random.Generator) -> Iterator[Pixels]:
     """Clips of all the toys, in random order."""
     order = rng.permutation(list(toys) * _CLIPS_PER_TOY)
-    return itertools.chain.from_iterable(film_turn(toys[name], place, rng, frames=40) for name in order)
+    return itertools.chain(*(film_turn(toys[name], place, rng, frames=40) for name in order))
 
 
 def film_turn(
     toy: list[Part], place: Place, rng: np.random.Generator, frames: int, degrees: float = _DEGREES_PER_FRAME
 ) -> Iterator[Pixels]:
-    """One clip of a toy on a turntable, from a random angle."""
+    """One clip of a toy on a turntable, from a random angle. That is drawn now, and the rest is rendered later."""
     steps = np.arange(frames)
     azimuths = rng.uniform(0, 360) + rng.choice([-1, 1]) * degrees * steps
     elevations = place.elevation + 10 * np.sin(rng.uniform(0, 2 * np.pi) + steps / 8)
-    shading, coverage = render(toy, azimuths, elevations, [place.light], size=_SIZE)
-    cover, colour = coverage[..., None], np.array(colorsys.hsv_to_rgb(place.hue, 0.75, 1.3))
-    pictures = cover * shading[:, 0, ..., None] * colour + (1 - cover) * place.backdrop
-    yield from (255 * pictures.clip(0, 1)).round().astype(np.uint8)
+    return _rendered(toy, place, azimuths, elevations)
+
+
+def _rendered(
+    toy: list[Part], place: Place, azimuths: np.ndarray, elevations: np.ndarray
+) -> Iterator[Pixels]:
+    colour = np.array(colorsys.hsv_to_rgb(place.hue, 0.75, 1.3))
+    for first in range(0, len(azimuths), _AT_ONCE):
+        views = np.s_[first : first + _AT_ONCE]
+        shading, coverage = render(toy, azimuths[views], elevations[views], [place.light], size=_SIZE)
+        cover = coverage[..., None]
+        pictures = cover * shading[:, 0, ..., None] * colour + (1 - cover) * place.backdrop
+        yield from (255 * pictures.clip(0, 1)).round().astype(np.uint8)
