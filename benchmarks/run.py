@@ -26,6 +26,7 @@ _PEERS = {
     "video": "pyav_and_fastest",
     "moving": "pyav_and_fastest",
     "served": "undistilled",
+    "served_spliced": "undistilled",
     "small_peer": "mobilenet_v2_035",
     "hsr": "pytorch",
     "lenet7": "pytorch",
@@ -34,7 +35,7 @@ _PEERS = {
     "vmap": "one_by_one",
     "htm_forward": "matmul_limit",
 }
-_USERS = ("backbone", "video", "moving", "served", "small_peer")
+_USERS = ("backbone", *users.VIDEOS, *users.SERVED)
 _OUT = flags.DEFINE_string("out", None, "The CSV file to write.", required=True)
 _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "A folder with NORB and footage/. Default: synthetic frames."
@@ -68,9 +69,13 @@ def contests(case: str) -> dict[str, Makers]:
             if has_bfloat16 or options["precision"] != "bfloat16"
         }
         return {case: {"tcoh": ("speed.users:backbone", {}), **peers}}
-    if case == "served":
+    if case.startswith("served"):
         models = {"tcoh": "distilled", "undistilled": "undistilled"}
-        return {case: {side: ("speed.users:served", {"model": model}) for side, model in models.items()}}
+        return {
+            case: {
+                side: ("speed.users:served", {"case": case, "model": model}) for side, model in models.items()
+            }
+        }
     if case == "small_peer":
         peers = {
             f"MobileNetV2, {precision}": ("speed.pytorch_mobilenet:small_peer", {"precision": precision})
@@ -128,11 +133,15 @@ def compete(name: str, makers: Makers, inputs: Path) -> tuple[float, str]:
         ratios.append(median / np.median(times["tcoh"]))
         if name == "htm_forward":
             ratios[-1] *= ours / numbers
-        elif name == "served":
+        elif name.startswith("served"):
             ratios[-1] = ratios[-1] if ours >= numbers - 1 else np.nan
         elif not (difference := np.linalg.norm(numbers - ours) / np.linalg.norm(ours)) < tolerance:
             ratios[-1] = np.nan
-        note = {"served": f"{np.mean(numbers):.1f} % right", "small_peer": ""}.get(name, f"{difference:.0e}")
+        note = (
+            f"{np.mean(numbers):.1f} % right"
+            if name.startswith("served")
+            else f"{difference:.0e}" * (name != "small_peer")
+        )
         print_row(name, side, times[side], sides[side].first, peak, note)
     return np.min(ratios[1:]), list(sides)[1 + np.argmin(ratios[1:])]
 

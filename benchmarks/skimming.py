@@ -1,4 +1,4 @@
-"""What skimming a video saves, and what it costs in accuracy. Spliced footage plays at 10 fps."""
+"""What skimming saves and costs, if every video counts as long. Spliced footage plays at 10 fps."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _DATA_DIR = flags.DEFINE_string(
 )
 _SETS = flags.DEFINE_list(
     "sets",
-    "presence/home,presence/away,cycling/away,cutlery,letters,signs",
+    "presence/home,presence/away,letters,signs",
     "The default's videos outlast the opening.",
 )
 _OPENING = flags.DEFINE_integer("opening", OPENING, "A short one skims more.", lower_bound=1)

@@ -34,8 +34,8 @@ class Scene(NamedTuple):
     starts: np.ndarray  # Where the class changes among the unlabelled pictures.
 
 
-def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
-    """A split of the real gestures or, with no folder, rendered toys."""
+def scene_of(data_dir: Path | None, split: int = 0, *, unbroken: bool = False) -> Scene:
+    """A split of the real gestures, or of presence at home if `unbroken`. With no folder it is toys."""
     if not data_dir:
         rng, kitchen = np.random.default_rng(0), samples.NEW_PLACES["kitchen"]
         toys = samples.make_toys(rng)
@@ -46,13 +46,15 @@ def scene_of(data_dir: Path | None, split: int = 0) -> Scene:
             [(name, [*samples.film_turn(toy, kitchen, rng, 36, 10)]) for name, toy in toys.items()],
             np.arange(40, len(day), 40),
         )
-    folder = load_places(load_experiment("real_footage", {}).resolved()["gestures"].data, data_dir)
+    name = "natural/presence" if unbroken else "footage/gestures"
+    config = load_experiment("places", {"data.folder": name, "data.task": "home" * unbroken}).config
+    folder = load_places(config.data, data_dir)
     frames = [(k, frame) for k, clip in enumerate(folder.clips) for frame in read_frames(clip, size=_SIDE)]
     footage = folder.laid_out([frame._replace(source=k) for k, frame in frames])
     labelled, videos, test, _ = places.split_of(footage, split)
     pixels, labels = np.stack([frame.pixels for _, frame in frames]), footage.labels
     return Scene(
-        f"gestures, split {split}",
+        f"{name}, split {split}",
         [(str(labels[rows[0]]), [*pixels[rows]]) for rows in labelled],
         [*pixels[np.concatenate(videos)]],
         [(str(label), [*pixels[test[labels[test] == label]]]) for label in np.unique(labels[test])],

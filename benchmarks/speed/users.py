@@ -13,6 +13,11 @@ from speed.measuring import Job
 FRAMES, SIDE, PEER_SIDE = 96, 112, 224
 MOVING = 0.1  # The share of the video in which something moves.
 VIDEOS = {"video": ((1920, 1080), MOVING), "moving": ((1280, 720), 1)}  # Each one's size, and that share.
+SERVED = {
+    "served": True,
+    "served_spliced": False,
+    "small_peer": False,
+}  # Whether each is on unbroken footage.
 
 
 def prepare(data_dir: Path | None, folder: Path, minutes: float, cases: list[str]) -> dict[str, Any]:
@@ -28,7 +33,7 @@ def prepare(data_dir: Path | None, folder: Path, minutes: float, cases: list[str
         return np.stack([Image.fromarray(picture).resize((side, side)) for picture in pictures])
 
     scene = footage.scene_of(data_dir)
-    if set(cases) - {"backbone"}:
+    if VIDEOS.keys() & cases:
         footage.write_clips(folder / "labelled", scene.labelled)
         footage.write_clips(folder / "test", scene.test)
         commands.cost_of(*commands.TCOH, "fit", folder / "labelled", f"--out={folder}/fitted")
@@ -36,16 +41,21 @@ def prepare(data_dir: Path | None, folder: Path, minutes: float, cases: list[str
         footage.write_recording(
             folder / f"{case}.mp4", scene, 60 * minutes, VIDEOS[case][0], 30, VIDEOS[case][1]
         )
-    if {"served", "small_peer"} & set(cases):
-        (model := tcoh.load(folder / "fitted").tune(scene.unlabelled)).save(folder / "undistilled")
-        model.distil(scene.unlabelled).save(folder / "distilled")
-        model.export(folder / "student.onnx")
-    test = [picture for _, pictures in scene.test for picture in pictures]
+    tests = {}
+    for case in SERVED.keys() & cases:
+        own = footage.scene_of(data_dir, unbroken=SERVED[case])
+        footage.write_clips(folder / case / "labelled", own.labelled)
+        (model := tcoh.fit(folder / case / "labelled").tune(own.unlabelled)).save(
+            folder / case / "undistilled"
+        )
+        model.distil(own.unlabelled).save(folder / case / "distilled")
+        model.export(folder / case / "student.onnx")
+        truth, pictures = zip(*((name, picture) for name, clip in own.test for picture in clip), strict=True)
+        tests[case] = scaled(pictures, SIDE), np.array(truth)
     return {
         "frames": scaled(scene.unlabelled[::5][:FRAMES], SIDE),
-        "large_frames": scaled(test[:FRAMES], PEER_SIDE),
-        "test": scaled(test, SIDE),
-        "truth": np.array([name for name, pictures in scene.test for _ in pictures]),
+        "large_frames": scaled(scene.unlabelled[::5][:FRAMES], PEER_SIDE),
+        "tests": tests,
         "dinov2": load_pretrained(),
         "folder": folder,
         "backend": jax.default_backend(),
@@ -53,15 +63,15 @@ def prepare(data_dir: Path | None, folder: Path, minutes: float, cases: list[str
     }
 
 
-def served(inputs: dict[str, Any], *, model: str) -> Job:
+def served(inputs: dict[str, Any], *, case: str, model: str) -> Job:
     """`predict` on the test frames, with nothing cached. Its number is the balanced accuracy in percent."""
     import tcoh
 
-    loaded, truth = tcoh.load(inputs["folder"] / model), inputs["truth"]
+    loaded, (frames, truth) = tcoh.load(inputs["folder"] / case / model), inputs["tests"][case]
 
     def run() -> np.ndarray:
         commands.forget_features()
-        return np.array([found.label for found in loaded.predict(inputs["test"])]) == truth
+        return np.array([found.label for found in loaded.predict(frames)]) == truth
 
     return Job(
         run,
@@ -71,13 +81,11 @@ def served(inputs: dict[str, Any], *, model: str) -> Job:
 
 
 def student(inputs: dict[str, Any]) -> Job:
-    """Its export, on one core. It scales each frame down itself."""
+    """Its export, on one core, a frame at a time. As the peer does, it gets frames of its own size."""
     from tcoh.onnx.runtime import open_session
 
-    run = functools.partial(open_session(inputs["folder"] / "student.onnx").run, None)
-    return Job(
-        lambda: [run({"image": frame[None]}) for frame in inputs["large_frames"]], lambda _: np.ones(1)
-    )
+    run = functools.partial(open_session(inputs["folder"] / "small_peer/student.onnx").run, None)
+    return Job(lambda: [run({"image": frame[None]}) for frame in inputs["frames"]], lambda _: np.ones(1))
 
 
 def backbone(inputs: dict[str, Any]) -> Job:

@@ -31,7 +31,7 @@ from tcoh.classifier.intake.inputs import (
     sources_of,
     whole_sources,
 )
-from tcoh.classifier.intake.skimming import OPENING, skimmed
+from tcoh.classifier.intake.skimming import opening_of, skimmed
 from tcoh.classifier.intake.subject import framing_of
 from tcoh.classifier.learning import Tally, Tuner
 from tcoh.classifier.model import CAPACITY, Maker, VideoModel, check_capacity, new_model, users_encoder
@@ -298,8 +298,8 @@ class Model:
         frames = read_all(sources, model.size, model.framing, fps=fps, purpose="learn", on_damage=on_damage)
         wanted = itertools.takewhile(lambda _: not stop(), self._shown(frames, model) if sources else ())
         ahead = reading.enter_context(contextlib.closing(read_ahead(wanted, keep)))
-        skims = fps is None and not is_labelled
-        openings = [OPENING if skims and source.kind is SourceKind.VIDEO else math.inf for source in sources]
+        skims = fps is None and not (is_labelled or model.encoder.is_light)
+        openings = [opening_of(source) if skims else math.inf for source in sources]
         return skimmed(ahead, model, openings)
 
     def _learned(

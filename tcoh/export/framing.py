@@ -29,18 +29,21 @@ def squares_of(image: Node, framing: Framing, side: int) -> Node:
 
 def _scaled(picture: Node, side: int) -> Node:
     """An area average. A new pixel covers at least one old one, which enlarges linearly."""
-    values = cast(picture, np.float32)
-    for axis in (0, 1):
-        length = cast(op("Gather", op("Shape", picture), integers(axis)), np.float32)
-        step, one = op("Div", length, np.float32(side)), np.float32(1)
-        centres = op("Mul", np.arange(side, dtype=np.float32)[:, None] + 0.5, step)
-        apart = op("Abs", op("Sub", op("Range", one / 2, length, one), centres))
-        covered = op(
-            "Clip", op("Sub", op("Div", op("Add", op("Max", step, one), one), 2 * one), apart), 0 * one, one
-        )
-        weights = op("Div", covered, op("ReduceSum", covered, integers([1])))
-        values = op("MatMul", weights, values if axis else op("Flatten", values))
-        values = op("Reshape", values, integers([side, -1, 3]))
+    values, one = picture, np.float32(1)
+    for _ in range(2):  # Each pass scales the first axis, and then swaps it with the second.
+        length = cast(op("Gather", op("Shape", values), integers(0)), np.float32)
+        step = op("Div", length, np.float32(side))
+        reach = op("Div", op("Add", op("Max", step, one), one), 2 * one)
+        centres = op("Sub", op("Mul", np.arange(side, dtype=np.float32)[:, None] + 0.5, step), one / 2)
+        first = op("Floor", op("Add", op("Sub", centres, reach), one))
+        rows = op("Add", first, op("Range", 0 * one, op("Ceil", op("Add", reach, reach)), one))
+        inside = op("Clip", rows, 0 * one, op("Sub", length, one))
+        covered = op("Clip", op("Sub", reach, op("Abs", op("Sub", rows, centres))), 0 * one, one)
+        covered = op("Mul", covered, cast(op("Equal", rows, inside), np.float32))
+        weights = op("Unsqueeze", op("Div", covered, op("ReduceSum", covered, integers([1]))), integers([1]))
+        taken = cast(op("Gather", op("Flatten", values), cast(inside, np.int64)), np.float32)
+        scaled = op("Reshape", op("MatMul", weights, taken), integers([side, -1, 3]))
+        values = op("Transpose", scaled, perm=[1, 0, 2])
     return cast(op("Round", op("Unsqueeze", values, integers([0]))), np.uint8)
 
 

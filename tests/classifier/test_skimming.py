@@ -7,11 +7,11 @@ import pytest
 from tcoh.classifier.archive import archive_of, joined
 from tcoh.classifier.intake import skimming
 from tcoh.classifier.reading import Embedded
-from tcoh.data.footage import Frame
+from tcoh.data.footage import Frame, find_sources, write_video
 
 # A frame's pixels are its embedding. The labelled classes are a squared distance of 2 apart.
 MODEL = SimpleNamespace(
-    encoder=SimpleNamespace(is_light=False, views={"features": slice(0, 2)}),
+    encoder=SimpleNamespace(views={"features": slice(0, 2)}),
     knowledge=SimpleNamespace(
         archive=joined([archive_of(np.full((1, 2), kind), [0], kind) for kind in (0, 1)])
     ),
@@ -35,7 +35,7 @@ def taken(frames, *openings):
 
 
 def test_a_steady_segment_gives_few_frames_and_each_of_its_ends_is_found():
-    lengths = np.random.default_rng(1).integers(30, 200, 40)
+    lengths = np.random.default_rng(1).integers(60, 300, 40)
     classes = np.repeat(np.arange(40) % 3, lengths)
     kept = [frame.index for frame in taken(video(classes), 20)]
     assert kept == sorted(set(kept)) and kept[:20] == list(range(20)) and kept[-1] == len(classes) - 1
@@ -57,10 +57,14 @@ def test_each_region_is_followed_on_its_own():
         assert found == [frame.index for frame in taken(alone, 5)]
 
 
-def test_no_segment_is_passed_over_where_all_are_shorter_than_a_second():
-    directions = np.repeat(np.eye(100), 6, axis=0)
+def test_nothing_is_passed_over_where_segments_are_short():
+    directions = np.repeat(np.eye(40), 15, axis=0)
     frames = [Frame(direction, k, k / 10) for k, direction in enumerate(directions)]
-    model = SimpleNamespace(
-        **vars(MODEL) | {"encoder": SimpleNamespace(is_light=False, views={"features": slice(None)})}
-    )
-    assert {row.frame.index // 6 for row in skimming.skimmed(frames, model, [20])} == set(range(100))
+    model = SimpleNamespace(**vars(MODEL) | {"encoder": SimpleNamespace(views={"features": slice(None)})})
+    assert len(list(skimming.skimmed(frames, model, [20]))) == 600
+
+
+def test_only_a_video_of_over_five_minutes_is_skimmed(tmp_path):
+    for seconds, expected in ((280, math.inf), (320, skimming.OPENING)):
+        write_video(path := tmp_path / f"{seconds}.mp4", np.zeros((seconds // 10, 16, 16, 3), np.uint8), 0.1)
+        assert skimming.opening_of(*find_sources([str(path)])) == expected

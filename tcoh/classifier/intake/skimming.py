@@ -1,7 +1,9 @@
 """Encodes few frames of a steady segment, and more near its ends. docs/reference/footage.md has the rule."""
 
 import collections
+import contextlib
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,14 +14,18 @@ from tcoh.classifier.matching import class_distance
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Embedded, embedded
 from tcoh.core.arrays import batched
-from tcoh.data.footage import Frame
+from tcoh.data.footage import Frame, Source, SourceKind
 from tcoh.data.footage.timing import ROUNDING_SECONDS
+from tcoh.errors import InputError
 
-OPENING = 256  # Frames of each video and region that are all encoded.
+OPENING = 256  # Frames of each region of a long video that are all encoded.
+_LONG = 300  # Seconds. At ten frames a second, that is nearly all that a model can hold.
 _SPAN = 1.0  # The most seconds between two frames that are encoded, if there are any between them.
 _SPANS_AT_ONCE = 64
 _RECENT = 64  # Frames that say how far apart two usually are.
-_STEADY = 0.5  # Of that squared distance, or of the one between the classes.
+_FAR = 0.5  # Of that squared distance, or of the one between the classes.
+_RESTLESS = 0.45  # The share of far steps at which a video is not skimmed.
+_UNUSUAL = 2.5  # Median steps.
 
 
 class _Gap(NamedTuple):
@@ -36,10 +42,38 @@ class _Gap(NamedTuple):
         return bool(self.frames) and ((self.before - self.after) ** 2).sum() > self.steady
 
 
+class _Video:
+    """The points that ended its last spans, the steps between them, and which of those were far."""
+
+    def __init__(self) -> None:
+        self.points = collections.deque[np.ndarray](maxlen=_RECENT)
+        self._steps = collections.deque[float](maxlen=_RECENT // 2)
+        self._were_far = collections.deque([True] * 4, maxlen=_RECENT // 2)
+
+    def steady_within(self, point: np.ndarray, apart: float) -> float:
+        """For the span that ends at that point. Where segments are short, no frame of one can be spared."""
+        far = _FAR * max(2 * np.var(self.points, axis=0).sum(), apart)
+        self._steps.append(((point - self.points[-1]) ** 2).sum())
+        self._were_far.append(self._steps[-1] > far)
+        if np.mean(self._were_far) >= _RESTLESS:
+            return -1
+        return min(far, max(_UNUSUAL * float(np.median(self._steps)), _FAR * apart))
+
+
+def opening_of(source: Source) -> float:
+    """Only a long video is skimmed."""
+    from tcoh.data.footage.sampling import length_of
+
+    with contextlib.suppress(InputError):  # Reading it will say what is wrong.
+        if source.kind is SourceKind.VIDEO and length_of(source) > _LONG:
+            return OPENING
+    return math.inf
+
+
 def skimmed(frames: Iterable[Frame], model: VideoModel, openings: Sequence[float]) -> Iterator[Embedded]:
     """Those that are worth encoding, after each source's opening. Each region's stay in their order."""
     encoder = model.encoder
-    if encoder.is_light:
+    if min(openings, default=math.inf) == math.inf:
         yield from embedded(frames, encoder)
         return
 
@@ -48,25 +82,25 @@ def skimmed(frames: Iterable[Frame], model: VideoModel, openings: Sequence[float
             (row, plain_points(row.embedding[None], encoder.views)[0]) for row in embedded(frames, encoder)
         ]
 
-    apart, recent = None, dict[tuple[int, str], collections.deque[np.ndarray]]()
+    apart, videos = None, collections.defaultdict[tuple[int, str], _Video](_Video)
     for spans in batched(_spans(frames, openings), _SPANS_AT_ONCE):
         found, gaps = [], []
         for span, (end, point) in zip(spans, encoded(span[-1] for span in spans), strict=True):
-            points = recent.setdefault(
-                (end.frame.source, end.frame.region), collections.deque(maxlen=_RECENT)
-            )
+            video = videos[end.frame.source, end.frame.region]
             found.append([end])
             if len(span) > 1:
                 apart = class_distance(model.knowledge.archive, encoder.views) if apart is None else apart
-                steady = _STEADY * max(2 * np.var(points, axis=0).sum(), apart)
-                gaps.append(_Gap(points[-1], span[:-1], point, steady, found[-1]))
-            points.append(point)
+                gaps.append(
+                    _Gap(video.points[-1], span[:-1], point, video.steady_within(point, apart), found[-1])
+                )
+            video.points.append(point)
         while gaps := [gap for gap in gaps if gap.has_change]:
             middles = encoded(gap.frames[len(gap.frames) // 2] for gap in gaps)
             gaps = [half for gap, middle in zip(gaps, middles, strict=True) for half in _halves(gap, *middle)]
         for kept in found:
             yield from sorted(kept, key=lambda row: row.frame.index)
-        recent = {video: points for video, points in recent.items() if video[0] == spans[-1][0].source}
+        for ended in [name for name in videos if name[0] != spans[-1][0].source]:
+            del videos[ended]
 
 
 def _halves(gap: _Gap, middle: Embedded, point: np.ndarray) -> tuple[_Gap, _Gap]:

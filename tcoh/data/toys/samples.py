@@ -110,7 +110,7 @@ def film_day(toys: Toys, place: Place, rng: np.random.Generator) -> Iterator[Pix
 def film_turn(
     toy: list[Part], place: Place, rng: np.random.Generator, frames: int, degrees: float = _DEGREES_PER_FRAME
 ) -> Iterator[Pixels]:
-    """One clip of a toy on a turntable, from a random angle. That is drawn now, and the rest is rendered later."""
+    """One clip of a toy on a turntable. Its random angle is drawn now, and it is rendered as it is read."""
     steps = np.arange(frames)
     azimuths = rng.uniform(0, 360) + rng.choice([-1, 1]) * degrees * steps
     elevations = place.elevation + 10 * np.sin(rng.uniform(0, 2 * np.pi) + steps / 8)
