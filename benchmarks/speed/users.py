@@ -33,14 +33,12 @@ def prepare(data_dir: Path | None, folder: Path, minutes: float, cases: list[str
         return np.stack([Image.fromarray(picture).resize((side, side)) for picture in pictures])
 
     scene = footage.scene_of(data_dir)
-    if VIDEOS.keys() & cases:
-        footage.write_clips(folder / "labelled", scene.labelled)
-        footage.write_clips(folder / "test", scene.test)
-        commands.cost_of(*commands.TCOH, "fit", folder / "labelled", f"--out={folder}/fitted")
     for case in VIDEOS.keys() & cases:
-        footage.write_recording(
-            folder / f"{case}.mp4", scene, 60 * minutes, VIDEOS[case][0], 30, VIDEOS[case][1]
-        )
+        own, (size, moving) = footage.scene_of(data_dir, unbroken=case == "moving"), VIDEOS[case]
+        footage.write_clips(folder / case / "labelled", own.labelled)
+        footage.write_clips(folder / case / "test", own.test)
+        footage.write_recording(folder / f"{case}.mp4", own, 60 * minutes, size, 30, moving)
+        commands.cost_of(*commands.TCOH, "fit", folder / case / "labelled", f"--out={folder / case}/fitted")
     tests = {}
     for case in SERVED.keys() & cases:
         own = footage.scene_of(data_dir, unbroken=SERVED[case])
@@ -106,6 +104,11 @@ def tune(folder: Path, case: str, *flags: str) -> tuple[commands.Cost, float]:
     """The whole command with no feature in its cache, and the accuracy that it leads to."""
     commands.forget_features()
     cost = commands.cost_of(
-        *commands.TCOH, "tune", folder / "fitted", folder / f"{case}.mp4", f"--out={folder}/tuned", *flags
+        *commands.TCOH,
+        "tune",
+        folder / case / "fitted",
+        folder / f"{case}.mp4",
+        f"--out={folder}/tuned",
+        *flags,
     )
-    return cost, commands.accuracy_of(folder / "tuned", folder / "test")
+    return cost, commands.accuracy_of(folder / "tuned", folder / case / "test")

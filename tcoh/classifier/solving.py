@@ -48,7 +48,7 @@ def inputs_of(archive: Archive, parts: Parts) -> dict[str, Any]:
         "times": rows.times,
         "mask": np.arange(len(rows.embeddings)) < count,
         "held": rows.held,
-        "scenes": _scenes(rows.embeddings, parts),
+        "scenes": scenes_of(rows.embeddings, parts),
     }
 
 
@@ -90,7 +90,7 @@ def forget_programs() -> None:
                 function.clear_cache()  # type: ignore[attr-defined]
 
 
-def _scenes(embeddings: np.ndarray, parts: Parts) -> np.ndarray | None:
+def scenes_of(embeddings: np.ndarray, parts: Parts) -> np.ndarray | None:
     """As long, whether a backbone has one view of the scene or two. It may have none."""
     scenes = [embeddings[:, part] for name, part in parts.items() if name.startswith("scene")]
     return np.hstack(scenes).astype(np.float32) * (2 / len(scenes)) ** 0.5 if scenes else None

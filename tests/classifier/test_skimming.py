@@ -68,3 +68,11 @@ def test_only_a_video_of_over_five_minutes_is_skimmed(tmp_path):
     for seconds, expected in ((280, math.inf), (320, skimming.OPENING)):
         write_video(path := tmp_path / f"{seconds}.mp4", np.zeros((seconds // 10, 16, 16, 3), np.uint8), 0.1)
         assert skimming.opening_of(*find_sources([str(path)])) == expected
+
+
+def test_skimming_ends_when_the_video_moves_to_another_place():
+    frames = [Frame(np.float32([0, 0, number >= 1000]), number, number / 10) for number in range(2000)]
+    views = {"features": slice(0, 2), "scene colours": slice(2, 3)}
+    model = SimpleNamespace(**vars(MODEL) | {"encoder": SimpleNamespace(views=views)})
+    kept = np.array([row.frame.index for row in skimming.skimmed(frames, model, [20])])
+    assert (kept < 1000).sum() < 200 and (kept >= 1100).sum() == 900

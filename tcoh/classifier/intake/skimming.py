@@ -13,6 +13,7 @@ from tcoh.classifier.archive import plain_points
 from tcoh.classifier.matching import class_distance
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Embedded, embedded
+from tcoh.classifier.solving import scenes_of
 from tcoh.core.arrays import batched
 from tcoh.data.footage import Frame, Source, SourceKind
 from tcoh.data.footage.timing import ROUNDING_SECONDS
@@ -25,6 +26,7 @@ _SPANS_AT_ONCE = 64
 _RECENT = 64  # Frames that say how far apart two usually are.
 _FAR = 0.5  # Of that squared distance, or of the one between the classes.
 _RESTLESS = 0.45  # The share of far steps at which a video is not skimmed.
+_MOVED, _SCENE_FRAMES = 0.5, 10  # The squared distance between two places, and the frames that show one.
 _UNUSUAL = 2.5  # Median steps.
 
 
@@ -43,19 +45,33 @@ class _Gap(NamedTuple):
 
 
 class _Video:
-    """The points that ended its last spans, the steps between them, and which of those were far."""
+    """What the frames that ended its last spans have shown."""
 
     def __init__(self) -> None:
         self.points = collections.deque[np.ndarray](maxlen=_RECENT)
         self._steps = collections.deque[float](maxlen=_RECENT // 2)
         self._were_far = collections.deque([True] * 4, maxlen=_RECENT // 2)
+        self._scenes = collections.deque[np.ndarray](maxlen=_SCENE_FRAMES)
+        self._first_scene: np.ndarray | None = None
+        self._has_moved = False
+
+    def add(self, point: np.ndarray, scene: np.ndarray | None) -> None:
+        self.points.append(point)
+        self._scenes.append(point[:0] if scene is None else scene)
+        if len(self._scenes) == _SCENE_FRAMES:
+            lately = np.mean(self._scenes, axis=0)
+            self._first_scene = lately if self._first_scene is None else self._first_scene
+            self._has_moved |= ((lately - self._first_scene) ** 2).sum() > _MOVED
 
     def steady_within(self, point: np.ndarray, apart: float) -> float:
-        """For the span that ends at that point. Where segments are short, no frame of one can be spared."""
+        """For the span that ends at that point, or -1 if none of its frames can be spared.
+
+        SST-P needs every frame of a short segment, and of a video that goes from place to place.
+        """
         far = _FAR * max(2 * np.var(self.points, axis=0).sum(), apart)
         self._steps.append(((point - self.points[-1]) ** 2).sum())
         self._were_far.append(self._steps[-1] > far)
-        if np.mean(self._were_far) >= _RESTLESS:
+        if self._has_moved or np.mean(self._were_far) >= _RESTLESS:
             return -1
         return min(far, max(_UNUSUAL * float(np.median(self._steps)), _FAR * apart))
 
@@ -90,10 +106,9 @@ def skimmed(frames: Iterable[Frame], model: VideoModel, openings: Sequence[float
             found.append([end])
             if len(span) > 1:
                 apart = class_distance(model.knowledge.archive, encoder.views) if apart is None else apart
-                gaps.append(
-                    _Gap(video.points[-1], span[:-1], point, video.steady_within(point, apart), found[-1])
-                )
-            video.points.append(point)
+                steady = video.steady_within(point, apart)
+                gaps.append(_Gap(video.points[-1], span[:-1], point, steady, found[-1]))
+            video.add(point, scenes_of(end.embedding[None], encoder.views))
         while gaps := [gap for gap in gaps if gap.has_change]:
             middles = encoded(gap.frames[len(gap.frames) // 2] for gap in gaps)
             gaps = [half for gap, middle in zip(gaps, middles, strict=True) for half in _halves(gap, *middle)]
