@@ -19,6 +19,9 @@ from speed import footage
 from speed.commands import TCOH, accuracy_of, cost_of, forget_features
 from speed.users import MOVING
 
+from tcoh.data.footage import write_video
+from tcoh.data.toys import samples
+
 _PARTS = flags.DEFINE_list("parts", ["first", "start", "hours", "cameras"], "What to measure.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/. Default: rendered toys.")
 _HOURS = flags.DEFINE_list("hours", ["1", "10"], "The lengths of footage to tune on.")
@@ -45,9 +48,10 @@ def first(model: Path, _: footage.Scene) -> None:
 
     def distil() -> float:
         forget_features()
-        return cost_of(
-            *TCOH, "distil", tuned, toys / "unlabelled", toys / "test", toys / "labelled", f"--out={tuned}"
-        ).seconds
+        rng, days = np.random.default_rng(0), [toys / f"{name}.mp4" for name in samples.NEW_PLACES]
+        for day, place in zip(days, samples.NEW_PLACES.values(), strict=True):
+            write_video(day, samples.film_day(samples.make_toys(np.random.default_rng(0)), place, rng, 5), 10)
+        return cost_of(*TCOH, "distil", tuned, *days, f"--out={tuned}").seconds
 
     with mock.patch.dict(os.environ, TCOH_CACHE=f"{model}-cache"):
         seconds = {
@@ -62,7 +66,7 @@ def first(model: Path, _: footage.Scene) -> None:
             "`tune` again": at_once(1),
             "two at once": at_once(2),
         }
-        seconds["`distil` on all the toys"] = distil()
+        seconds["`distil` on 3,000 frames"] = distil()
     print(
         "| command | seconds |\n|---|---|",
         *(f"| {name} | {spent:.1f} |" for name, spent in seconds.items()),

@@ -50,7 +50,7 @@ def test_a_video_a_day_equals_one_call_and_a_second_pass_changes_nothing(tcoh, t
         tcoh("tune", daily, day, f"--out={daily}")
     before = score(tcoh, daily, toys / "test")
     assert before == pytest.approx(score(tcoh, tmp_path / "once", toys / "test"), abs=0.03)
-    assert "600 that the model has already" in tcoh("tune", daily, days[0], f"--out={daily}").out
+    assert "300 that the model has already" in tcoh("tune", daily, days[0], f"--out={daily}").out
     assert score(tcoh, daily, toys / "test") == before
 
 

@@ -21,7 +21,6 @@ FPS = 10
 _SIZE = 96
 _DEGREES_PER_FRAME = 5
 _AT_ONCE = 12  # Frames. Their rays stay in the processor's cache.
-_CLIPS_PER_TOY = 3  # In each unlabelled video.
 
 Toys = Mapping[str, list[Part]]
 
@@ -90,9 +89,9 @@ def _videos(*, by_place: bool) -> Iterator[tuple[str, Iterator[Pixels]]]:
         return
     for name, toy in toys.items():
         yield f"labelled/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=10)
-        yield f"test/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=360 // _DEGREES_PER_FRAME)
+        yield f"test/{name}/clip.mp4", film_turn(toy, STUDIO, rng, frames=24, degrees=15)
     for day, (where, place) in enumerate(NEW_PLACES.items(), start=1):
-        yield f"unlabelled/day{day}.mp4", film_day(toys, place, rng)
+        yield f"unlabelled/day{day}.mp4", film_day(toys, place, rng, clips=2, frames=30)
         for name, toy in toys.items():
             yield f"test/{name}/{where}.mp4", film_turn(toy, place, rng, frames=24, degrees=15)
 
@@ -101,10 +100,12 @@ def make_toys(rng: np.random.Generator) -> Toys:
     return {name: make_toy(name, rng) for name in CLASS_NAMES}
 
 
-def film_day(toys: Toys, place: Place, rng: np.random.Generator) -> Iterator[Pixels]:
-    """Clips of all the toys, in random order."""
-    order = rng.permutation(list(toys) * _CLIPS_PER_TOY)
-    return itertools.chain(*(film_turn(toys[name], place, rng, frames=40) for name in order))
+def film_day(
+    toys: Toys, place: Place, rng: np.random.Generator, clips: int = 3, frames: int = 40
+) -> Iterator[Pixels]:
+    """That many clips of each toy, in random order."""
+    order = rng.permutation(list(toys) * clips)
+    return itertools.chain(*(film_turn(toys[name], place, rng, frames) for name in order))
 
 
 def film_turn(
