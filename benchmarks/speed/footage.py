@@ -70,9 +70,12 @@ def write_clips(folder: Path, clips: _Clips) -> None:
 
 
 def write_recording(
-    path: Path, scene: Scene, seconds: float, size: tuple[int, int], fps: int, moving: float
+    path: Path, scene: Scene, seconds: float, size: tuple[int, int], fps: int, moving: float | None
 ) -> None:
-    """H.264 as a camera writes it, with a key frame every two seconds. `moving` is a share of the time."""
+    """H.264 as a camera writes it, with a key frame every two seconds.
+
+    `moving` is a share of the time. With None the scene always moves, and each segment lasts some seconds.
+    """
     rng, (width, height) = np.random.default_rng(0), size
     noises = rng.normal(0, _NOISE, (_NOISES, 2 * width * height)).round().astype(np.int8).view(np.uint8)
     rate = round(_BITS_A_PIXEL * width * height * fps)
@@ -101,9 +104,9 @@ def write_recording(
         output.mux(stream.encode(None))
 
 
-def _script(scene: Scene, fps: int, moving: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _script(scene: Scene, fps: int, moving: float | None, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """The picture of each frame, without end."""
-    if moving == 1:  # Each segment plays forth and back.
+    if moving is None:  # Each segment plays forth and back.
         for rows in itertools.cycle(np.split(np.arange(len(scene.unlabelled)), scene.starts)):
             for row in np.resize([*rows, *rows[-2:0:-1]], round(_PIECE_FPS * rng.uniform(*_SEGMENT_SECONDS))):
                 yield from [scene.unlabelled[row]] * (fps // _PIECE_FPS)

@@ -12,7 +12,7 @@ from speed.measuring import Job
 
 FRAMES, SIDE, PEER_SIDE = 96, 112, 224
 MOVING = 0.1  # The share of the video in which something moves.
-VIDEOS = {"video": ((1920, 1080), MOVING), "moving": ((1280, 720), 1)}  # Each one's size, and that share.
+VIDEOS = {"video": ((1920, 1080), MOVING), "moving": ((1280, 720), None)}  # Each one's size, and that share.
 SERVED = {
     "served": True,
     "served_spliced": False,

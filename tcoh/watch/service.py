@@ -14,7 +14,7 @@ from tcoh.features.encoder import Encoder
 from tcoh.watch import health
 from tcoh.watch.camera import Camera
 from tcoh.watch.learning.background import BackgroundTuner
-from tcoh.watch.learning.distilling import Distiller, Trainer
+from tcoh.watch.learning.distilling import Distiller
 from tcoh.watch.learning.keeping import Keeper
 from tcoh.watch.learning.worker import Worker, release_memory
 from tcoh.watch.loop import can_predict
@@ -38,7 +38,7 @@ class Service:
         self.stop, self._stack, self._say = stop, stack, outputs.say
         self.tuners: dict[ModelPlan, BackgroundTuner] = {}
         self._worker, loaded = Worker(), list[Encoder]()
-        trainer = stack.enter_context(contextlib.closing(Trainer()))
+        self._distillers: list[Distiller] = []
         models = dict.fromkeys(model for camera in plans for model in camera.models.values())
         for plan in models:
             sources = [camera.source for camera in plans if plan in camera.models.values()]
@@ -47,12 +47,14 @@ class Service:
             moments = Moments(plan.store, plan.store_bytes, plan.store_seconds) if plan.store else None
             room = plan.capacity or max(SHARED_FRAMES // len(models), LEAST_FRAMES)
             distils = plan.distils and all(source.kind is SourceKind.LIVE for source in sources)
-            distiller = Distiller(trainer, outputs.say) if distils else None
+            distiller = Distiller(self._worker, outputs.say) if distils else None
+            self._distillers += filter(None, [distiller])
             self.tuners[plan] = BackgroundTuner(
                 model, keeper, moments, self._worker, sources, outputs.say, room, distiller
             )
             release_memory()
         stack.callback(self._worker.close)
+        stack.callback(self._stop_distilling)
         self._running = set(self.tuners.values())
         self.cameras = [
             Camera(
@@ -112,6 +114,7 @@ class Service:
 
     def finish(self) -> list[str]:
         """Learns and saves, and gives the last report. A live stream cannot be played again."""
+        self._stop_distilling()
         for broker in (sensor.broker for sensor in self.sensors if sensor.broker):
             broker.set_available(False)
         lines = []
@@ -140,6 +143,10 @@ class Service:
             raise InputError("\n".join(map(str, failures)))
         if failures:
             raise min(failures, key=lambda failure: isinstance(failure, InputError))
+
+    def _stop_distilling(self) -> None:
+        for distiller in self._distillers:
+            distiller.close()
 
 
 def _counted(what: str, count: int) -> list[str]:

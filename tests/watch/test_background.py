@@ -168,3 +168,18 @@ def test_a_job_that_a_person_waits_for_goes_first(cleanup):
     is_free.set()
     jobs[-1].result()
     assert done == [2, 0, 1, 3]
+
+
+def test_a_long_job_gives_way_to_urgent_ones_alone(cleanup):
+    worker, done = Worker(), []
+    cleanup.callback(worker.close)
+
+    def long_job():
+        last = worker.submit(lambda: done.append("later"))
+        worker.submit(lambda: done.append("urgent"), urgent=True)
+        worker.give_way()
+        done.append("long")
+        return last
+
+    worker.submit(long_job).result().result()
+    assert done == ["urgent", "long", "later"]

@@ -32,11 +32,8 @@ def watched(door, tmp_path, cleanup):
     keeper = Keeper(
         ModelPlan(path=path, out=path, store=None, store_bytes=0, store_seconds=0, blank=None), []
     )
-    said, worker, trainer = (
-        [],
-        *(cleanup.enter_context(contextlib.closing(kind())) for kind in (Worker, distilling.Trainer)),
-    )
-    distiller = distilling.Distiller(trainer, said.append)
+    said, worker = [], cleanup.enter_context(contextlib.closing(Worker()))
+    distiller = distilling.Distiller(worker, said.append)
     tuner = BackgroundTuner(
         keeper.open(cleanup), keeper, None, worker, [PIPE], said.append, distiller=distiller
     )

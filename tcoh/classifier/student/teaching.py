@@ -167,6 +167,12 @@ def taught(model: VideoModel) -> Knowledge:
     return known._replace(student=student._replace(lessons=lessons, head=head))
 
 
+def forget_training() -> None:
+    """Frees its compiled programs."""
+    for program in (distillation.trained, distillation.fit_readout, _compiled_views):
+        program.clear_cache()
+
+
 def _unseen(classes: Sequence[str], beliefs: np.ndarray) -> list[str]:
     return [name for label, name in enumerate(classes) if label not in beliefs.argmax(axis=1)]
 

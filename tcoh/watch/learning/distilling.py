@@ -2,9 +2,8 @@
 
 import functools
 import io
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -14,56 +13,36 @@ from tcoh.classifier.assessing import classify
 from tcoh.classifier.model import VideoModel
 from tcoh.classifier.reading import Embedded
 from tcoh.classifier.student.state import Student
-from tcoh.classifier.student.teaching import MissingClasses, Sample, new_student
+from tcoh.classifier.student.teaching import MissingClasses, Sample, forget_training, new_student
 from tcoh.errors import Stopped
 from tcoh.features.student import shrunk
 from tcoh.models.mobilenet import MobileNet
-from tcoh.watch.learning.worker import release_memory
+from tcoh.watch.learning.worker import Worker, release_memory
 from tcoh.watch.loop import outlook_of
 
-FEWEST_FRAMES, _MOST_FRAMES = 300, 1024
+FEWEST_FRAMES, _MOST_FRAMES = 300, 640
 _SETTLED = 0.97  # The share of the frames to which two solutions in a row give the same class.
 
 
-class Trainer:
-    """The thread on which a watch's students are trained, one at a time, while its models go on learning."""
-
-    def __init__(self) -> None:
-        self._thread, self._closed = ThreadPoolExecutor(1, "tcoh-student"), threading.Event()
-
-    def submit(self, model: VideoModel, frames: Sequence[tuple[bytes, Embedded]]) -> Future[Student]:
-        def job() -> Student:
-            rows = [
-                Embedded(frame._replace(pixels=np.asarray(Image.open(io.BytesIO(picture)))), embedding)
-                for picture, (frame, embedding) in frames
-            ]
-            return new_student(model, rows, progress=self._until_closed)._replace(is_automatic=True)
-
-        return self._thread.submit(job)
-
-    def close(self) -> None:
-        self._closed.set()
-        self._thread.shutdown(cancel_futures=True)
-
-    def _until_closed(self, steps: Sequence[Any]) -> Iterator[Any]:
-        for step in steps:
-            if self._closed.is_set():
-                raise Stopped
-            yield step
-
-
 class Distiller:
-    """Keeps a sample of one model's frames, in memory and as JPEGs, until it has a student."""
+    """Keeps a sample of one model's frames, in memory and as JPEGs, until it has a student.
 
-    def __init__(self, trainer: Trainer, say: Callable[[str], object]) -> None:
-        self._trainer, self._say, self._has_failed = trainer, say, False
+    That is trained on the `worker`, so that it is never in memory together with a solution.
+    """
+
+    def __init__(self, worker: Worker, say: Callable[[str], object]) -> None:
+        self._worker, self._say, self._is_off = worker, say, False
         self._outlook: object = None
         self._sample = Sample(_MOST_FRAMES)
         self._last: tuple[list[np.ndarray], np.ndarray] | None = None  # Embeddings, and their last classes.
-        self._training: Future[Student] | None = None
+        self._training: Future[Any] | None = None
+
+    def close(self) -> None:
+        """Any thread may call it. A training in hand is dropped."""
+        self._is_off = True
 
     def offer(self, model: VideoModel, frames: Sequence[Embedded]) -> None:
-        if self._has_failed or self._training or not _would_gain(model):
+        if self._is_off or self._training or not _would_gain(model):
             return
         if outlook_of(model) != self._outlook:
             self._forget(outlook_of(model))
@@ -81,7 +60,7 @@ class Distiller:
         embeddings = [row.embedding for _, row in frames]
         self._last = embeddings, _classes(model, embeddings)
         if last and len(frames) >= FEWEST_FRAMES and np.mean(_classes(model, last[0]) == last[1]) >= _SETTLED:
-            self._training = self._trainer.submit(model, frames)
+            self._training = self._worker.submit(functools.partial(self._trained, model, frames))
 
     def finished(self, model: VideoModel) -> Student | None:
         """A new student, if the `model` can still take it."""
@@ -94,10 +73,29 @@ class Distiller:
             return None
         except Exception as error:  # A sensor needs no student.
             self._say(f"The model gets no student, and goes on as it is. {error}")
-            self._has_failed, student = True, None
+            self._is_off, student = True, None
         self._forget(None)
         release_memory()
         return student if outlook == outlook_of(model) and _would_gain(model) else None
+
+    def _trained(self, model: VideoModel, frames: Sequence[tuple[bytes, Embedded]]) -> Student:
+        rows = [
+            Embedded(frame._replace(pixels=np.asarray(Image.open(io.BytesIO(picture)))), embedding)
+            for picture, (frame, embedding) in self._paced(frames)
+        ]
+        self._worker.note_solved("a student")
+        release_memory()
+        try:
+            return new_student(model, rows, progress=self._paced)._replace(is_automatic=True)
+        finally:
+            forget_training()
+
+    def _paced(self, steps: Sequence[Any]) -> Iterator[Any]:
+        for step in steps:
+            self._worker.give_way()
+            if self._is_off:
+                raise Stopped
+            yield step
 
     def _forget(self, outlook: object) -> None:
         self._outlook, self._sample, self._last = outlook, Sample(_MOST_FRAMES), None

@@ -14,6 +14,7 @@ from tcoh.classifier.solving import forget_programs
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # From malloc.h.
 _LARGE_BYTES = 1 << 20
+_URGENT = 0  # A job's rank. The others have 1, and the end has -1.
 
 
 class Worker:
@@ -43,13 +44,27 @@ class Worker:
         self._jobs.put((-1, 0, None, None))
         self._thread.join()
 
+    def give_way(self) -> None:
+        """For a long job to call now and then. It does the urgent ones that are waiting."""
+        while (entry := self._first_waiting()) and entry[0] == _URGENT:
+            self._do(self._jobs.get())
+
+    def _first_waiting(self) -> Any:
+        with self._jobs.mutex:
+            return self._jobs.queue[:1] and self._jobs.queue[0]
+
     def _work(self) -> None:
-        while (entry := self._jobs.get())[2]:
-            try:
+        while self._do(self._jobs.get()):
+            pass
+
+    def _do(self, entry: tuple[int, int, Any, Any]) -> bool:
+        """False for the end."""
+        try:
+            if entry[2]:
                 entry[3].set_result(entry[2]())
-            except Exception as error:
-                entry[3].set_exception(error)
-            del entry
+        except Exception as error:
+            entry[3].set_exception(error)
+        return bool(entry[2])
 
 
 def spare_memory() -> None:
