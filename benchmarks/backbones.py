@@ -27,7 +27,6 @@ BACKBONES = {
     "DINOv2-B, 112 px": ("facebook/dinov2-base+histograms", 112),
     "DINOv2-S, 224 px": ("auto", 224),
     "DINOv2-B, 224 px": ("facebook/dinov2-base+histograms", 224),
-    "DINOv2-L, 168 px": ("facebook/dinov2-large+histograms", 168),
     "histograms, 32 px": ("histograms", 32),
 }
 _DATA_DIR = flags.DEFINE_string(
@@ -35,7 +34,7 @@ _DATA_DIR = flags.DEFINE_string(
 )
 _OUT = flags.DEFINE_string("out", None, "The CSV of every split's accuracy.", required=True)
 _PLOT = flags.DEFINE_string("plot", None, "A PNG file for accuracy against cost.")
-_CHOSEN = flags.DEFINE_multi_enum("only", list(BACKBONES), list(BACKBONES), "The backbones to measure.")
+_CHOSEN = flags.DEFINE_multi_enum("only", list(BACKBONES)[:-2], list(BACKBONES), "The backbones to measure. Default: all but the last two.")
 _SETS = flags.DEFINE_list(
     "sets", "cutlery,gestures,kerb/home,trains/away,cycling/away,tools/away", "Or others."
 )
@@ -92,12 +91,13 @@ def plot(found: pd.DataFrame, path: Path) -> None:
     panels |= {name.replace("/", ", "): means[name] for name in ("cutlery", "tools/away") if name in means}
     figure = Figure((3.4 * len(panels) + 2.6, 3.4), layout="constrained")
     for axes, (title, values) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+        figure.subplots(1, len(panels), sharex=True, squeeze=False)[0], panels.items(), strict=True
     ):
         for (name, cost), marker in zip(costs.items(), "osD^vP*Xh", strict=False):
             axes.plot(cost, values[name], marker, markersize=8, label=name)
         axes.set(title=title, xscale="log", xlabel="processor time for a frame, ms")
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelbottom=False)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("balanced accuracy after tuning, %")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)

@@ -170,7 +170,7 @@ def taught(model: VideoModel) -> Knowledge:
 def forget_training() -> None:
     """Frees its compiled programs."""
     for program in (distillation.trained, distillation.fit_readout, _compiled_views):
-        program.clear_cache()
+        program.clear_cache()  # type: ignore[attr-defined]
 
 
 def _unseen(classes: Sequence[str], beliefs: np.ndarray) -> list[str]:
