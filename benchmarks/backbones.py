@@ -34,7 +34,9 @@ _DATA_DIR = flags.DEFINE_string(
 )
 _OUT = flags.DEFINE_string("out", None, "The CSV of every split's accuracy.", required=True)
 _PLOT = flags.DEFINE_string("plot", None, "A PNG file for accuracy against cost.")
-_CHOSEN = flags.DEFINE_multi_enum("only", list(BACKBONES)[:-2], list(BACKBONES), "The backbones to measure. Default: all but the last two.")
+_CHOSEN = flags.DEFINE_multi_enum(
+    "only", list(BACKBONES)[:-2], list(BACKBONES), "The backbones to measure. Default: all but the last two."
+)
 _SETS = flags.DEFINE_list(
     "sets", "cutlery,gestures,kerb/home,trains/away,cycling/away,tools/away", "Or others."
 )

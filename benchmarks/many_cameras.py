@@ -29,6 +29,7 @@ _CAMERAS = flags.DEFINE_integer("cameras", 10, "How many.", lower_bound=1)
 _SECONDS = flags.DEFINE_float("seconds", 300, "For how long they run.", lower_bound=1)
 _MOVING = flags.DEFINE_float("moving", 1, "The share of the time in which a scene moves.", 0.01, 1)
 _FRAMES = flags.DEFINE_list("frames", ["0", "1000", "4000"], "Those of footage that each model starts with.")
+_DISTIL = flags.DEFINE_bool("distil", False, "Gives the models students.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/. Default: rendered toys.")
 _BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 _SIZE, _STREAM_FPS, _FPS = (640, 360), 10, 2
@@ -105,6 +106,7 @@ def watched(model: Path, port: int) -> list[str]:
     for number in range(count):
         shutil.copy(model, folder / f"{number}.tcoh")
     settings = {"fps": _FPS, "lag": 2, "review": True, "events": False, "cameras": cameras}
+    settings["distil"] = _DISTIL.value
     (config := folder / "cameras.yaml").write_text(json.dumps(settings))
     pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*TCOH, "watch", f"--config={config}"], **pipes) as process:

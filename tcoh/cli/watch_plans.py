@@ -52,7 +52,10 @@ FLAGS = {
         6000,
         int,
     ),
-    "distil": Flag("--nodistil keeps a camera's model from teaching itself a quicker student.", True),
+    "distil": Flag(
+        "Gives a camera's model a quicker student once it has settled. Default: with up to six models.",
+        kind=bool,
+    ),
     "pictures": Flag("--nopictures neither keeps nor publishes a picture of each event.", True),
     "store": Flag("The folder for those pictures. Default: moments/ in the cache."),
     "store_mb": Flag("The most megabytes of pictures for each model. Default: 50.", 50.0, 1),

@@ -30,7 +30,9 @@ def squares_of(image: Node, framing: Framing, side: int) -> Node:
 def _scaled(picture: Node, side: int) -> Node:
     """An area average. A new pixel covers at least one old one, which enlarges linearly."""
     values, one = picture, np.float32(1)
-    for _ in range(2):  # Each pass scales the first axis, and then swaps it with the second.
+    # Each pass scales the first axis, and then brings the other to the front. Plain matrices transpose
+    # quickest.
+    for matrix, turned in (([side, -1], [-1, 3 * side]), ([3 * side, side], [1, side, side, 3])):
         length = cast(op("Gather", op("Shape", values), integers(0)), np.float32)
         step = op("Div", length, np.float32(side))
         reach = op("Div", op("Add", op("Max", step, one), one), 2 * one)
@@ -42,9 +44,9 @@ def _scaled(picture: Node, side: int) -> Node:
         covered = op("Mul", covered, cast(op("Equal", rows, inside), np.float32))
         weights = op("Unsqueeze", op("Div", covered, op("ReduceSum", covered, integers([1]))), integers([1]))
         taken = cast(op("Gather", op("Flatten", values), cast(inside, np.int64)), np.float32)
-        scaled = op("Reshape", op("MatMul", weights, taken), integers([side, -1, 3]))
-        values = op("Transpose", scaled, perm=[1, 0, 2])
-    return cast(op("Round", op("Unsqueeze", values, integers([0]))), np.uint8)
+        scaled = op("Reshape", op("MatMul", weights, taken), integers(matrix))
+        values = op("Reshape", op("Transpose", scaled, perm=[1, 0]), integers(turned))
+    return cast(op("Round", values), np.uint8)
 
 
 def _region_corners(lengths: Node, framing: Framing) -> tuple[Node, Node]:

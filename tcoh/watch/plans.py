@@ -36,7 +36,7 @@ class ModelPlan:
     store_bytes: float
     store_seconds: float
     capacity: int | None = None  # The frames up to which footage makes it grow. None is an equal share.
-    distils: bool = True  # Whether it gets a student, once it has settled.
+    distils: bool | None = None  # Whether it gets a student. With None, it does unless the models are many.
     # The backbone and any weights with which to begin it, if it need not exist yet.
     blank: tuple[str, Path | None] | None = dataclasses.field(compare=False)
     cited: str = dataclasses.field(default="", compare=False)  # The file and line that name it.

@@ -23,6 +23,7 @@ from tcoh.watch.plans import CameraPlan, ModelPlan
 from tcoh.watch.sensor import Outputs, Sensor
 
 SHARED_FRAMES, LEAST_FRAMES = 10_000, 1000  # For all the models of a process, and for each.
+_MOST_STUDENTS = 6  # By default. Ten models with students would not fit in 1.5 GB.
 
 
 class Service:
@@ -46,7 +47,8 @@ class Service:
                 model = (keeper := Keeper(plan, loaded)).open(stack)
             moments = Moments(plan.store, plan.store_bytes, plan.store_seconds) if plan.store else None
             room = plan.capacity or max(SHARED_FRAMES // len(models), LEAST_FRAMES)
-            distils = plan.distils and all(source.kind is SourceKind.LIVE for source in sources)
+            distils = len(models) <= _MOST_STUDENTS if plan.distils is None else plan.distils
+            distils &= all(source.kind is SourceKind.LIVE for source in sources)
             distiller = Distiller(self._worker, outputs.say) if distils else None
             self._distillers += filter(None, [distiller])
             self.tuners[plan] = BackgroundTuner(

@@ -13,6 +13,7 @@ from pathlib import Path
 import av
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -326,6 +327,14 @@ def test_a_stored_model_predicts_as_it_did_and_can_be_undone_and_tuned(tcoh, tmp
     assert tcoh("undo", model).code == 0
     assert tcoh("tune", model, SAMPLES / "model_1.gif", f"--out={model}").code == 0
     assert load_model(model).knowledge.classes == ("car", "plane")
+
+
+@pytest.mark.parametrize("kind", ["student", "onnx"])
+def test_a_stored_student_or_graph_predicts_as_it_did(tcoh, kind):
+    expected = pd.read_csv(SAMPLES / f"model_5_{kind}.csv")
+    found = pd.DataFrame(rows(tcoh("predict", SAMPLES / f"model_5_{kind}.tcoh", SAMPLES / "model_1.gif")))
+    assert list(found.label) == list(expected.label)
+    np.testing.assert_allclose(found.confidence.astype(float), expected.confidence, atol=0.01)
 
 
 @pytest.mark.slow

@@ -248,3 +248,14 @@ def test_the_health_check_follows_the_cameras(running, config, snapshots, free_p
     other.state = None
     watch.until(lambda: health() == (503, 0))
     assert watch.end(signal.SIGTERM) == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("", None), ("distil: yes", True), ("distil: false", False)]
+)
+def test_students_are_left_to_the_number_of_models_unless_a_config_says(tmp_path, setting, expected):
+    (file := tmp_path / "cameras.yaml").write_text(
+        f"{setting}\ncameras:\n  a: {{source: 'camera:0', models: a.tcoh}}\n"
+    )
+    (plan,), _ = read_config(file, parse("usage", [], FLAGS)[0], {})
+    assert [model.distils for model in plan.models.values()] == [expected]

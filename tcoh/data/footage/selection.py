@@ -14,6 +14,7 @@ KEEP_AT_LEAST = 20  # Frames of a clip that no thinning drops.
 _TICKS = 10  # A second.
 _OPENING = 30  # Seconds in which every tick gives a frame.
 _GENTLE, _GENTLE_FROM = 3, 60  # Ticks between the frames of a slight movement, from that second on.
+_LIVELY_UNTIL = 120  # Seconds. By then, 30 frames a second have nearly filled a model.
 _HEARTBEAT = 20, 600  # The least and most ticks between still frames. It slows as the stillness lasts.
 _LONGEST_REPEAT = 1.0  # Seconds. A change that is too faint to notice is seen this late at most.
 _FAINTEST_EDGE = 8  # Of 255.
@@ -57,10 +58,10 @@ class Pace:
         self._liveliness = 0  # Ticks with a large change, less those with none.
 
     def looks_at(self, index: int, seconds: float) -> bool:
-        """Frames between ticks matter only in footage that mostly moves fast."""
+        """Frames between ticks matter only in footage that mostly moves fast, until it has given plenty."""
         seconds = self._since_start(seconds)
         is_tick = _tick_of(seconds) != self._tick or index == self._tick_index
-        return is_tick or self._liveliness > 0 or _is_opening(index, seconds)
+        return is_tick or (self._liveliness > 0 and seconds < _LIVELY_UNTIL) or _is_opening(index, seconds)
 
     def marked(self, frame: Frame) -> Frame:
         """Says whether the frame is `novel`, and whether it `repeats`."""

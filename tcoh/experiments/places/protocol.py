@@ -28,6 +28,7 @@ from tcoh.report.record import Tables
 
 _FLOWS = 4  # A learner takes a batch in this many updates, if that leaves flows of a length in this range:
 _SHORTEST_FLOW, _LONGEST_FLOW = 16, 2000
+_PARTS = 6  # Of a video that is both streamed and tested.
 
 
 class FittedSplit(NamedTuple):
@@ -36,7 +37,8 @@ class FittedSplit(NamedTuple):
     starts: Starts  # The models fitted there.
     batches: list[Videos]  # The unlabelled ones.
     tests: dict[str, Rows]  # By name. Settings are chosen on the first.
-    labels: np.ndarray  # Every frame's class.
+    labels: np.ndarray  # Every frame's class among the labelled ones, or -1.
+    folds: np.ndarray  # 1 or 2 for a frame that is both streamed and tested, and otherwise 0.
 
     @property
     def tested(self) -> Rows:
@@ -86,7 +88,12 @@ class Places:
         split = self._split(number)
         # Traced settings share one compiled program. The others go by their names, as a list has no hash.
         fixed = _Fixed({key: value for key, value in point.items() if key not in TRACED})
-        outputs = self._compiled(method, fixed, number)({key: point[key] for key in point if key in TRACED})
+        traced = {key: point[key] for key in point if key in TRACED}
+        if method.labelled and split.folds.any():  # No frame is tested by a model that had its label.
+            first, second = (self._compiled(method, fixed, number, fold)(traced) for fold in (1, 2))
+            outputs = np.where(split.folds[split.tested, None] == 2, second, first)
+        else:
+            outputs = self._compiled(method, fixed, number, -1)(traced)
         ends = np.cumsum([len(rows) for rows in split.tests.values()])
         return [
             {
@@ -102,7 +109,10 @@ class Places:
             for batch, of_batch in enumerate(of_test, start=1)
         ]
 
-    def _compile(self, method: Method, fixed: "_Fixed", number: int) -> Callable[[Point], np.ndarray]:
+    def _compile(
+        self, method: Method, fixed: "_Fixed", number: int, hidden: int
+    ) -> Callable[[Point], np.ndarray]:
+        """A method that has the stream's labels gets none of the `hidden` fold."""
         split = self._split(number)
         start = split.starts.build(method, fixed)
         features = features_of(split.starts, method, start)
@@ -112,7 +122,8 @@ class Places:
             frames = min(map(len, rows))
             flows = max(min(_FLOWS, frames // _SHORTEST_FLOW), -(-frames // _LONGEST_FLOW))
             rows = [flow for batch in rows for flow in batch[: frames - frames % flows].reshape(flows, -1)]
-        labels = [split.labels[flow] for flow in rows] if method.labelled else None
+        shown = np.where(split.folds == hidden, -1, split.labels)
+        labels = [shown[flow] for flow in rows] if method.labelled else None
 
         @jit
         def outputs(state: State, features: Features, traced: Point) -> Any:
@@ -137,16 +148,26 @@ class Places:
                 f"{self._folder.name}: the clips are too short. Split {number} has {frames} frames for "
                 f"{batches} unlabelled batches, and {len(test)} to test."
             )
-        clips = [LabelledRows(rows, footage.labels[rows[0]]) for rows in labelled]
-        key, classes = jax.random.key(config.seed), int(max(clip.label for clip in clips)) + 1
+        known = np.unique([footage.labels[rows[0]] for rows in labelled])
+        labels = np.where(np.isin(footage.labels, known), np.searchsorted(known, footage.labels), -1)
+        clips = [LabelledRows(rows, labels[rows[0]]) for rows in labelled]
+        key, classes = jax.random.key(config.seed), len(known)
         starts = Starts(config, key, clips, classes, frames, lambda: encoded)
         tests = {name: rows for name, rows in {"test": test, "unseen": unseen}.items() if len(rows)}
-        return FittedSplit(starts, _dealt(videos, batches), tests, footage.labels)
+        return FittedSplit(starts, _dealt(videos, batches), tests, labels, _folds(videos, test, len(labels)))
 
 
 class _Fixed(dict[str, Any]):
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(str(self))
+
+
+def _folds(videos: list[Rows], test: Rows, frames: int) -> np.ndarray:
+    """Each video's parts go to the two in turn."""
+    folds = np.zeros(frames, int)
+    for video in videos:
+        folds[video] = (1 + _PARTS * np.arange(len(video)) // len(video) % 2) * np.isin(video, test)
+    return folds
 
 
 def _dealt(videos: list[Rows], batches: int) -> list[Videos]:
