@@ -156,10 +156,10 @@ def test_many_cameras(script):
 def test_backbones(script, tmp_path):
     (tmp_path / "flags").write_text("--only=histograms, 32 px")
     row = script(
-        "--data_dir={data} --out=all.csv --plot=all.png --flagfile=flags --sets=trains/away --splits=1"
+        "--data_dir={data} --out=all.csv --plot=all.png --flagfile=flags --sets=presence/home --splits=1"
     )
-    milliseconds, mean, trains = row("histograms, 32 px")
-    assert milliseconds > 0 and mean == trains > 50
+    milliseconds, mean, presence = row("histograms, 32 px")
+    assert milliseconds > 0 and mean == presence > 80
     assert (tmp_path / "all.png").stat().st_size > 5000
 
 
@@ -173,9 +173,7 @@ def test_distil(script):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("pretrained")
 def test_skimming(script):
-    share, whole, change = script("--data_dir={data} --sets=trains/away --splits=1 --opening=20")(
-        "trains, away"
-    )
-    assert share < 90 < whole and change > -10
+    flags = "--data_dir={data} --sets=presence/home --splits=1 --opening=20 --backbone=histograms"
+    share, whole, change = script(flags)("presence, home")
+    assert (share, change) == (100, 0) and whole > 80  # Its picture changes too much to be skimmed.

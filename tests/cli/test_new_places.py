@@ -74,7 +74,7 @@ def test_corrections_always_help_and_on_average_beat_a_fresh_fit(tcoh, toys, tmp
 def test_a_heap_of_right_photos_replaces_no_label(tcoh, toys, tmp_path):
     (folder := tmp_path / "photos/car").mkdir(parents=True)
     sources = find_sources([str(toys / "test/car")])
-    photos = [frame.pixels for source in sources for frame in read_frames(source, size=96)][::6]
+    photos = [frame.pixels for source in sources for frame in read_frames(source, size=96)][::4]
     for number, pixels in enumerate(np.random.default_rng(0).permutation(photos)):
         Image.fromarray(pixels).save(folder / f"{number}.png")
     report = tcoh("tune", toys / "fitted", f"--labelled={folder.parent}", f"--out={tmp_path}/m").out
@@ -87,7 +87,7 @@ def test_footage_that_is_left_alone_unlearns_nothing_and_each_frame_is_counted_o
     rng, model = np.random.default_rng(1), tmp_path / "model"
     car = samples.make_toys(rng)["car"]
     watched = tcoh("watch", toys / "fitted", toys / "unlabelled/day1.mp4", f"--out={model}")
-    assert "Learned from 600:" in watched.err
+    assert "Learned from 300:" in watched.err
     for place in ("garden", "cellar"):
         write_video(
             tmp_path / f"{place}.mp4", samples.film_turn(car, samples.NEW_PLACES[place], rng, 60, 1), 10
@@ -162,11 +162,11 @@ def test_pauses_between_the_movements_of_a_new_place_cost_few_frames_and_no_accu
     (day,) = find_sources([str(toys / "unlabelled/day1.mp4")])
     pictures = [frame.pixels for frame in read_frames(day, size=96)]
     write_video(
-        tmp_path / "v.mp4", np.repeat(pictures, [100 if t % 40 == 39 else 1 for t in range(600)], 0), 10
+        tmp_path / "v.mp4", np.repeat(pictures, [100 if t % 30 == 29 else 1 for t in range(300)], 0), 10
     )
     for name, video in (("paused", tmp_path / "v.mp4"), ("plain", day.name)):
         assert tcoh("tune", toys / "fitted", video, f"--out={tmp_path / name}").code == 0
-    assert len(load_model(tmp_path / "paused").knowledge.archive.embeddings) < 1000  # Of 2,085.
+    assert len(load_model(tmp_path / "paused").knowledge.archive.embeddings) < 600  # Of 1,290.
     assert (
         score(tcoh, tmp_path / "paused", toys / "test")
         > score(tcoh, tmp_path / "plain", toys / "test") - 0.03

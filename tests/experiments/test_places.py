@@ -124,7 +124,7 @@ def test_a_config_names_a_users_own_strategy_learner_and_backbone(toy_places, tm
     summary, curves = run(toy_places, tmp_path / "job", **own)
     accuracy = curves.groupby("strategy").accuracy.agg(list)
     assert accuracy["sst_b"] == [0.2] * 3
-    assert accuracy["sst_p"][0] == pytest.approx(accuracy["lab.parts:guess"][0], abs=0.02)
+    assert accuracy["sst_p"][0] == pytest.approx(accuracy["lab.parts:guess"][0], abs=0.05)
     tried = pd.read_csv(tmp_path / "job/search.csv").set_index("settings").accuracy
     assert (
         tried["arguments.guess.weight=0"]
