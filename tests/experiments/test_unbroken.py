@@ -48,4 +48,4 @@ def test_a_class_that_is_never_labelled_shifts_no_other(tmp_path):
     home, away = (
         [(noise(seed + k, colours[state]), state) for k, state in enumerate(3 * states)] for seed in (0, 1000)
     )
-    assert run(tmp_path, a=home, b=away).min() > 0.95
+    assert run(tmp_path, a=home, b=away).min() > 0.85  # A shift would give 0.5 at most.

@@ -14,7 +14,7 @@ import pytest
 from tcoh import InputError
 from tcoh.features.registry import make_encoder
 from tcoh.features.words import embed_words, tokenise
-from tcoh.io.pretrained import download
+from tcoh.io.pretrained import PRETRAINED, download
 from tcoh.models import siglip
 
 
@@ -61,14 +61,14 @@ def tiny_checkpoint():
 
 
 def test_the_tiny_image_tower_matches_the_reference_whatever_else_is_in_the_batch():
-    tower, images = siglip.ImageTower(8, 2, 2, patch_size=4), np.stack([pattern(8), 2 * pattern(8) - 1])
+    tower, images = siglip.ImageTower(8, 2, 2, 32, patch_size=4), np.stack([pattern(8), 2 * pattern(8) - 1])
     found = jax.jit(tower.apply)({"params": siglip.image_params(tiny_checkpoint())}, images)
     expected = [1.23448, -0.08853, -1.19188, 1.84191, 8.32935, -5.86869, 0.36064, -3.82527]
     np.testing.assert_allclose(found[1], expected, atol=3e-5)
 
 
 def test_the_tiny_text_tower_matches_the_reference():
-    tower, words = siglip.TextTower(8, 2, 2, vocabulary=10), np.array([[3, 1, 1, 1, 1], [4, 7, 2, 1, 1]])
+    tower, words = siglip.TextTower(8, 2, 2, 32, vocabulary=10), np.array([[3, 1, 1, 1, 1], [4, 7, 2, 1, 1]])
     found = jax.jit(tower.apply)({"params": siglip.text_params(tiny_checkpoint())}, words)
     expected = [-0.21884, 1.50842, 1.17456, 1.5485, -0.14287, -0.20241, -1.94678, -1.62481]
     np.testing.assert_allclose(found[1], expected, atol=3e-5)
@@ -76,7 +76,7 @@ def test_the_tiny_text_tower_matches_the_reference():
 
 @pytest.mark.usefixtures("pretrained")
 def test_words_become_the_references_tokens_or_are_refused():
-    vocabulary = download("siglip", "spiece.model")
+    vocabulary = download(PRETRAINED["siglip"], "spiece.model")
     rows = tokenise(["A photo of a fork.", "  Rock:  a  FIST, closed!", "café au lait"], vocabulary)
     assert rows.shape == (3, 64)
     assert [row[row != 1].tolist() for row in rows] == [
