@@ -1,17 +1,17 @@
-# SST-P against every peer, on five sets of real footage.
+# SST-P against its peers, on five sets of spliced real footage.
 # tcoh run --config=real_footage --workdir=runs/real_footage --data_dir=DIR
-# About an hour on one core. sst_p ends at 86, 94, 82, 90 and 87 %.
+# About an hour and a half on one core. sst_p ends at 86, 94, 82, 90 and 87 %.
 experiment: places
 strategies:
   - sst_p
+  - asot
+  - stata
+  - pt_map
+  - lame
   - balanced_self_training
-  - label_spreading
+  - head/roid
+  - mobilenet/frigate
   - sst_a
-  - head/t3a
-  - head/tent
-  - head/mean_teacher
-  - head/ma_dnn
-  - memory/sst_m
   - every_label
 cases:
   cutlery: {data.folder: footage/cutlery}

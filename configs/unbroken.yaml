@@ -3,4 +3,4 @@
 # DIR holds PLACE/CLIP/FRAME and states.csv, or videos and a CSV of ranges. A few minutes for 2,000 frames.
 experiment: places
 data: {task: away}
-strategies: [sst_p, balanced_self_training, label_spreading, sst_a, every_label]
+strategies: [sst_p, asot, stata, pt_map, lame, head/roid, sst_a, every_label]

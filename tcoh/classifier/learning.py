@@ -12,13 +12,14 @@ from tcoh.classifier.intake.gathering import Gatherer, Piece
 from tcoh.classifier.matching import contradicted, is_copy, matched
 from tcoh.classifier.model import MOST_FRAMES, Knowledge, VideoModel, check_capacity
 from tcoh.classifier.reading import Clip, Embedded
-from tcoh.classifier.solving import solve
+from tcoh.classifier.solving import Problem, problem_of, solutions_of, solved
 from tcoh.classifier.student.state import Student
 from tcoh.classifier.student.teaching import taught
 from tcoh.data.footage import Frame
 from tcoh.features.cache import embeddings_of
 from tcoh.features.relighting import LABELLED, UNLABELLED, Relighter
 from tcoh.features.teacher import EVERY, Examples, Teacher, fit_teacher, hints_of, to_show
+from tcoh.methods.sst_p.model import Solution
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 
 OVERFLOW = 1500  # Frames beyond the capacity that wait to be thinned, and the most between live solutions.
@@ -152,14 +153,25 @@ class Tuner:
         self.model, self._gatherer.keeps_pixels = model, bool(theirs.teacher or theirs.student)
         self.known = theirs.holding(joined([theirs.archive, new])) if len(new.labels) else theirs
 
-    def solve(self) -> VideoModel:
-        """Solves all the frames again, from the labels. With nothing new, the model stays the same object."""
+    def problem(self) -> Problem | None:
+        """What `solve` would ask of SST-P now, if anything."""
         self._keep(self._gatherer.finish())
-        known, self._fed = self.known, 0
+        known = self.known
         can_solve = len(known.classes) > 1 and (known.archive.hints.any() or not known.teacher_predicts)
-        if can_solve and not known.classifier.terms:
-            known = known._replace(relit=known.relit._replace(unlabelled=self._relighter.variations()))
-            known, guesses, self.tally.confusion = solve(known, self._parts, self._capacity, self._settings)
+        if known.classifier.terms or not can_solve:
+            return None
+        known = known._replace(relit=known.relit._replace(unlabelled=self._relighter.variations()))
+        return problem_of(known, self._parts, self._capacity, self._settings)
+
+    def solve(self, solution: Solution | None = None) -> VideoModel:
+        """Solves all the frames again, from the labels. With nothing new, the model stays the same object.
+
+        The `problem`'s solution may have been found elsewhere.
+        """
+        problem = self.problem()
+        known, self._fed = self.known, 0
+        if problem:
+            known, guesses, self.tally.confusion = solved(problem, solution or solutions_of([problem])[0])
             self.known = known._replace(teacher_predicts=known.teacher_predicts and bool(unmet(known)))
             self._count(guesses)
         elif not known.classifier.terms and len(known.archive.labels) > self._capacity:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +13,10 @@ from tcoh.classifier.archive import COLOURS, GENERAL, SHAPES, Archive, Parts, ar
 from tcoh.classifier.model import Knowledge
 from tcoh.core.arrays import pad_rows
 from tcoh.features.relighting import LABELLED, UNLABELLED
+from tcoh.io import devices
 from tcoh.methods.sst_p.classifier import Term
 from tcoh.methods.sst_p.metric import Damping
-from tcoh.methods.sst_p.model import sst_p
+from tcoh.methods.sst_p.model import Solution, sst_p
 from tcoh.methods.sst_p.settings import DEFAULTS, PlaceSettings
 
 _SIZES = (128, 512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 7680)
@@ -37,10 +39,10 @@ def views_of(embeddings: Any, parts: Parts) -> dict[str, Any]:
     return {name: embeddings[:, part] for name, part in parts.items() if name in GENERAL}
 
 
-def inputs_of(archive: Archive, parts: Parts) -> dict[str, Any]:
+def inputs_of(archive: Archive, parts: Parts, size: int = 0) -> dict[str, Any]:
     """The arguments of `sst_p` that describe the frames."""
     count = len(archive.embeddings)
-    rows = Archive(*(pad_rows(column, max(padded_size(count), _SIZES[1])) for column in archive))
+    rows = Archive(*(pad_rows(column, size or max(padded_size(count), _SIZES[1])) for column in archive))
     return {
         "features": views_of(rows.embeddings, parts),
         "labels": rows.labels,
@@ -52,34 +54,73 @@ def inputs_of(archive: Archive, parts: Parts) -> dict[str, Any]:
     }
 
 
-def solve(known: Knowledge, parts: Parts, capacity: int, settings: PlaceSettings = DEFAULTS) -> Solved:
-    """Learns from as much of the archive as the `capacity` allows."""
-    classes, relit, archive = known.classes, known.relit, thinned(arranged(known.archive), parts, capacity)
-    inputs, count = inputs_of(archive, parts), len(archive.embeddings)
-    hints = np.zeros((len(inputs["mask"]), len(classes)), np.float32)
-    hints[:count, : archive.hints.shape[1]] = archive.hints
-    changes = [
-        pad_rows(variations.changes, quota.most)
-        for variations, quota in zip(relit, (LABELLED, UNLABELLED), strict=True)
-    ]
-    blends = (GENERAL, SHAPES, COLOURS) if len(inputs["features"]) > 1 else ()
-    with threadpool_limits(1):  # LAPACK's threads gain little, and crawl on a busy computer.
-        solution = sst_p(
-            **inputs,
-            classes=len(classes),
-            hints=hints,
-            relit=(views_of(changes[0], parts), views_of(changes[1], parts)),
-            blends=[{name: blend[name] for name in inputs["features"]} for blend in blends],
-            most_labels=padded_size(((archive.labels >= 0) | archive.hints.any(axis=1)).sum()),
-            settings=settings if (archive.labels < 0).any() else dataclasses.replace(settings, rounds=0),
+class Problem(NamedTuple):
+    """What SST-P is asked: as much of the archive as a model's capacity allows."""
+
+    known: Knowledge
+    parts: Parts
+    settings: PlaceSettings
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """To which its frames are padded, and those with a vote."""
+        archive = self.known.archive
+        votes = ((archive.labels >= 0) | archive.hints.any(axis=1)).sum()
+        return max(padded_size(len(archive.labels)), _SIZES[1]), padded_size(votes)
+
+    def arrays(self, size: int) -> dict[str, Any]:
+        """The arguments of `sst_p` that may be traced."""
+        archive, parts = self.known.archive, self.parts
+        hints = np.zeros((size, len(self.known.classes)), np.float32)
+        hints[: len(archive.labels), : archive.hints.shape[1]] = archive.hints
+        relit = tuple(
+            views_of(pad_rows(variations.changes, quota.most), parts)
+            for variations, quota in zip(self.known.relit, (LABELLED, UNLABELLED), strict=True)
         )
-        beliefs, classifier, trust, confusion = jax.device_get(solution)
+        return inputs_of(archive, parts, size) | {"hints": hints, "relit": relit}
+
+    def solution(self, arrays: dict[str, Any], most_labels: int) -> Solution:
+        views, classes = arrays["features"], len(self.known.classes)
+        blends = [
+            {name: blend[name] for name in views} for blend in (GENERAL, SHAPES, COLOURS) if len(views) > 1
+        ]
+        return sst_p(
+            **arrays, classes=classes, blends=blends, most_labels=most_labels, settings=self.settings
+        )
+
+
+def problem_of(known: Knowledge, parts: Parts, capacity: int, settings: PlaceSettings = DEFAULTS) -> Problem:
+    archive = thinned(arranged(known.archive), parts, capacity)
+    settings = settings if (archive.labels < 0).any() else dataclasses.replace(settings, rounds=0)
+    return Problem(known._replace(archive=archive), parts, settings)
+
+
+def solutions_of(problems: Sequence[Problem]) -> list[Solution]:
+    """Several go under one `vmap`, shared among the devices. They must have the same classes and settings."""
+    size, most_labels = map(max, zip(*(problem.sizes for problem in problems), strict=True))
+    first, arrays = problems[0], [problem.arrays(size) for problem in problems]
+    with threadpool_limits(1):  # LAPACK's threads gain little, and crawl on a busy computer.
+        if len(problems) == 1:
+            return [jax.device_get(first.solution(arrays[0], most_labels))]
+        for own in arrays:  # Under `jit` a second is a float32, which holds one from its video's start.
+            own["times"] = _from_starts(own["times"], own["videos"])
+        together = devices.spread(devices.for_each(lambda _, own: first.solution(own, most_labels)))
+        return devices.unstacked(together(None, devices.stacked(arrays)))
+
+
+def _from_starts(times: np.ndarray, videos: np.ndarray) -> np.ndarray:
+    return (times - times[np.unique(videos, return_index=True)[1]][videos]).astype(np.float32)
+
+
+def solved(problem: Problem, solution: Solution) -> Solved:
+    known, (beliefs, classifier, trust, confusion) = problem.known, solution
+    archive, count = known.archive, len(known.archive.labels)
     terms = classifier.terms if trust.any() else classifier.terms[:1]
     classifier = classifier._replace(terms=tuple(map(_compact, terms)))
     hinted = np.isin(archive.files, archive.files[archive.hints.any(axis=1)])
     learned = (archive.labels >= 0) | hinted | (trust[:count] > 0)
-    knowledge = known._replace(archive=archive, learned=learned).classifying(classifier)
-    return Solved(knowledge, beliefs[:count].argmax(axis=1), confusion)
+    knowledge = known._replace(learned=learned).classifying(classifier)
+    return Solved(knowledge, np.argmax(beliefs[:count], axis=1), np.asarray(confusion))
 
 
 def forget_programs() -> None:

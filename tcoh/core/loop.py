@@ -1,6 +1,6 @@
 """The loop: frames → predict → outputs → strategy → targets → update → new state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -65,6 +65,7 @@ def tune(
     guard: Guard | None = None,
     evaluate: Callable[[State], Any] | None = None,
     key: PRNGKeyArray | None = None,
+    context: Mapping[str, Any] | None = None,
 ) -> Tuned:
     """Scans over batches of frames, shaped `[batch, time, ...]`. It works under `jax.jit` and `jax.vmap`.
 
@@ -78,11 +79,14 @@ def tune(
         guard: Takes back the batches that do harm.
         evaluate: Scores the state after each batch.
         key: A strategy that asks for a `key` gets a fresh one from this at each call. The default is seed 0.
+        context: Further facts about the frames, such as their `videos` and `times`, shaped like the labels.
+            A strategy or an update gets those that it names. Nothing is learned where a `mask` is False.
     """
 
-    def step(carried: tuple[State, Health | None], batch: tuple[Any, Any, Any]) -> tuple[Any, Any]:
-        (before, best), (frames, keys, labels) = carried, batch
-        state, log = _tune_batch(learner, strategy, before, learner.encode(before, frames), keys, labels)
+    def step(carried: tuple[State, Health | None], batch: tuple[Any, ...]) -> tuple[Any, Any]:
+        (before, best), (frames, keys, labels, *values) = carried, batch
+        features, facts = learner.encode(before, frames), dict(zip(context or {}, values, strict=True))
+        state, log = _tune_batch(learner, strategy, before, features, keys, labels, facts)
         if guard and best:
             health = guards.measure(guard, state)
             log = log._replace(verdict=guards.judge(guard, best, health))
@@ -94,36 +98,58 @@ def tune(
     shape = len(jax.tree.leaves(batches)[0] if learner.traceable else batches), learner.iterations
     split = jax.random.split(jax.random.key(0) if key is None else key, shape)
     scan: Any = jax.lax.scan if learner.traceable else _scan_in_python
-    (state, best), (scores, log) = scan(step, (state, best), (batches, split, labels))
+    (state, best), (scores, log) = scan(
+        step, (state, best), (batches, split, labels, *(context or {}).values())
+    )
     return Tuned(state, scores, log, best)
 
 
+def update_needs(learner: Learner) -> list[str]:
+    """What its update names of the context."""
+    update = learner.update
+    return needs(update.update if isinstance(update, TakesTargets) else update, given=3)
+
+
 def _tune_batch(
-    learner: Learner, strategy: Strategy, state: State, features: Features, keys: PRNGKeyArray, labels: Any
+    learner: Learner,
+    strategy: Strategy,
+    state: State,
+    features: Features,
+    keys: PRNGKeyArray,
+    labels: Any,
+    context: dict[str, Any],
 ) -> tuple[State, BatchLog]:
+    for_update = _picked(update_needs(learner), context, "learner's update")
+
     def iterate(state: State, inputs: tuple[PRNGKeyArray]) -> tuple[State, BatchLog]:
         evidence = learner.evidence(state, features)
-        offered = {"features": features, "key": inputs[0], **evidence}
+        offered = {"features": features, "key": inputs[0], **context, **evidence}
         offered |= {} if labels is None else {"labels": labels}
         shared = learner.forward(state, features)
         outputs = learner.predict(state, shared)
         answer = jax.lax.stop_gradient(_ask(strategy, outputs, offered))
+        if (mask := context.get("mask")) is not None:
+            desired, weights, undecided = answer if isinstance(answer, Targets) else Targets(answer)
+            answer = Targets(desired, jnp.where(mask, weights, 0), jnp.logical_and(mask, undecided))
         targets = answer if isinstance(answer, Targets) else Targets(answer)
         desired = targets.blended(outputs) if targets is answer else targets.desired
-        state = learner.update(
-            state, shared, targets if isinstance(learner.update, TakesTargets) else desired
-        )
+        given = targets if isinstance(learner.update, TakesTargets) else desired
+        state = learner.update(state, shared, given, **for_update)
         return state, _describe(outputs, desired, targets.arrays()[2], evidence.get("cuts"))
 
     state, logs = (jax.lax.scan if learner.traceable else _scan_in_python)(iterate, state, (keys,))
     return state, jax.tree.map(lambda values: values[0], logs)
 
 
+def _picked(names: list[str], offered: dict[str, Any], asker: str) -> dict[str, Any]:
+    if missing := [name for name in names if name not in offered]:
+        raise InputError(f"the {asker} needs {' and '.join(missing)}, which this tuning does not provide")
+    return {name: offered[name] for name in names}
+
+
 def _ask(strategy: Strategy, outputs: Outputs, offered: dict[str, Any]) -> Targets | Outputs:
     """Calls a strategy with what it has declared, and nothing else."""
-    if missing := [name for name in needs(strategy) if name not in offered]:
-        raise InputError(f"the strategy needs {' and '.join(missing)}, which this tuning does not provide")
-    answer = strategy(outputs, **{name: offered[name] for name in needs(strategy)})
+    answer = strategy(outputs, **_picked(needs(strategy), offered, "strategy"))
     desired, *marks = answer if isinstance(answer, Targets) else [answer]
     if (shape := getattr(desired, "shape", None)) != outputs.shape:
         raise InputError(f"the strategy returned shape {shape} for outputs of {outputs.shape}")

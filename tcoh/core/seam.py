@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from tcoh.core.arrays import Features
 
@@ -39,6 +40,13 @@ class Targets(NamedTuple):
         return weights[:, None] * desired + (1 - weights[:, None]) * outputs
 
 
+class Support(NamedTuple):
+    """The labelled frames, for a strategy that names `support`. Padding has the label -1."""
+
+    features: Features
+    labels: Int[Array | np.ndarray, " labelled"]
+
+
 Strategy = Callable[..., Targets | Outputs]
 
 
@@ -46,10 +54,11 @@ Strategy = Callable[..., Targets | Outputs]
 class TakesTargets:
     """Declares an update whose third argument is `Targets`. An array stands for targets of weight 1."""
 
-    update: Callable[[State, Features, Targets], State]
+    update: Callable[..., State]
 
-    def __call__(self, state: State, features: Features, desired: Targets | Outputs) -> State:
-        return self.update(state, features, desired if isinstance(desired, Targets) else Targets(desired))
+    def __call__(self, state: State, features: Features, desired: Targets | Outputs, **context: Any) -> State:
+        targets = desired if isinstance(desired, Targets) else Targets(desired)
+        return self.update(state, features, targets, **context)
 
 
 def _unchanged(state: State, frames: Any) -> Features:
@@ -66,7 +75,8 @@ class Learner(NamedTuple):
     Attributes:
         predict: `(state, features) -> outputs`, one row of class probabilities for each frame on its own.
         update: `(state, features, desired) -> state`, one move toward the desired outputs. They come as
-            `Targets` if it is a `TakesTargets`, and otherwise as `Targets.blended`.
+            `Targets` if it is a `TakesTargets`, and otherwise as `Targets.blended`. It may name
+            further arguments, such as `videos`, to get them from the loop's `context`.
         encode: `(state, frames) -> features`, the frozen part of the model. `update` never changes what it
             returns, so a frame is encoded once however many runs and iterations use it.
         iterations: Updates on each batch, each with fresh desired outputs.
@@ -78,7 +88,7 @@ class Learner(NamedTuple):
     """
 
     predict: Callable[[State, Features], Any]
-    update: Callable[[State, Features, Any], State]
+    update: Callable[..., State]
     encode: Callable[[State, Any], Features] = _unchanged
     iterations: int = 1
     evidence: Callable[[State, Features], dict[str, Array]] = _no_evidence

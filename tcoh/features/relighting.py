@@ -60,6 +60,16 @@ def relit(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return (image + rng.normal(0, rng.uniform(0, 6), (side, side, 1))).clip(0, 255).round().astype(np.uint8)
 
 
+def varied(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Turned a little, cropped by up to a quarter, and in another light. It is never mirrored."""
+    size = len(pixels)
+    side = rng.uniform(0.75, 1) * size
+    left, top = rng.uniform(0, size - side, 2)
+    turned = Image.fromarray(pixels).rotate(rng.normal(0, 4), Image.Resampling.BILINEAR)
+    box = left, top, left + side, top + side
+    return relit(np.asarray(turned.resize((size, size), Image.Resampling.BILINEAR, box)), rng)
+
+
 class Relighter:
     """Chooses frames as they go by, and encodes the chosen ones once, at the end."""
 

@@ -12,7 +12,6 @@ from tcoh.data.footage.source import Pixels
 from tcoh.errors import InputError
 from tcoh.features.backbones import DINOV2, Backbone, Weights
 from tcoh.features.encoder import Encoder
-from tcoh.features.relighting import relit
 from tcoh.io.pretrained import PRETRAINED, load_pretrained
 from tcoh.models import mobilenet
 from tcoh.models.student import AXES, FROZEN, SIDE, Student
@@ -56,12 +55,3 @@ def shrunk(pixels: Pixels) -> Pixels:
     if len(pixels) == SIDE:
         return pixels
     return np.asarray(Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-
-
-def varied(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Turned a little, cropped by up to a quarter, and in another light. It is never mirrored."""
-    side = rng.uniform(0.75, 1) * SIDE
-    left, top = rng.uniform(0, SIDE - side, 2)
-    turned = Image.fromarray(pixels).rotate(rng.normal(0, 4), Image.Resampling.BILINEAR)
-    box = left, top, left + side, top + side
-    return relit(np.asarray(turned.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)), rng)

@@ -1,11 +1,13 @@
 """Spreads work over all the devices of all the hosts."""
 
 import contextlib
+import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -58,6 +60,8 @@ def spread(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         filled = np.minimum(np.arange(count + -count % rows.mesh.size), count - 1)
 
         def place(array: Any) -> jax.Array:
+            if _is_key(array):
+                return jax.random.wrap_key_data(place(jax.random.key_data(array)))
             shape, array = (len(filled), *array.shape[1:]), np.asarray(array)
             return jax.make_array_from_callback(shape, rows, lambda index: array[filled[index[0]]])  # type: ignore[index]
 
@@ -78,3 +82,17 @@ def for_each(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return jax.tree.map(lambda part: part[None], result)
 
     return mapped
+
+
+def stacked(trees: Sequence[Any]) -> Any:
+    """Pytrees of one form, as the items of `spread`."""
+    return jax.tree.map(lambda *parts: (jnp if _is_key(parts[0]) else np).stack(parts), *trees)
+
+
+def unstacked(tree: Any) -> list[Any]:
+    count = len(jax.tree.leaves(tree)[0])
+    return [jax.tree.map(operator.itemgetter(number), tree) for number in range(count)]
+
+
+def _is_key(array: Any) -> bool:
+    return isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key)

@@ -43,7 +43,10 @@ class DinoV2(nn.Module):
     gated: bool = False  # Whether its MLPs are SwiGLUs, as in the largest size.
 
     @nn.compact
-    def __call__(self, images: Float[Array, "batch height width 3"]) -> Float[Array, "batch tokens features"]:
+    def __call__(
+        self, images: Float[Array, "batch height width 3"], *, until: int | None = None
+    ) -> Float[Array, "batch tokens features"]:
+        """With `until` it stops before that block, and returns what `rest` takes."""
         chex.assert_shape(images, (None, None, None, 3))
         chex.assert_type(images, float)
         batch, height, width, _ = images.shape
@@ -57,15 +60,24 @@ class DinoV2(nn.Module):
             registers = self.param("registers", nn.initializers.normal(0.02), (self.registers, self.width))
             extra = jnp.concatenate([extra, registers])
         tokens = jnp.concatenate([jnp.broadcast_to(extra, (batch, *extra.shape)), tokens], axis=1)
+        return self.rest(tokens, 0) if until is None else self._blocks(tokens, range(until))
+
+    @nn.compact
+    def rest(self, tokens: transformer.Tokens, first: int) -> transformer.Tokens:
+        """The network from the block `first` on."""
+        tokens = self._blocks(tokens, range(first, self.depth))
+        if self.registers:
+            tokens = jnp.concatenate([tokens[:, :1], tokens[:, 1 + self.registers :]], axis=1)
+        return transformer.layer_norm("final_norm")(tokens)
+
+    def _blocks(self, tokens: transformer.Tokens, indices: range) -> transformer.Tokens:
         activation = transformer.swiglu if self.gated else transformer.exact_gelu
         hidden = self.mlp_ratio * self.width
         hidden = 2 * ((2 * hidden // 3 + 7) // 8 * 8) if self.gated else hidden
-        for index in range(self.depth):
+        for index in indices:
             block = transformer.Block(self.num_heads, hidden, activation, scaled=True, name=f"block_{index}")
             tokens = block(tokens)
-        if self.registers:
-            tokens = jnp.concatenate([tokens[:, :1], tokens[:, len(extra) :]], axis=1)
-        return transformer.layer_norm("final_norm")(tokens)
+        return tokens
 
     def _positions(self, rows: int, columns: int) -> Float[Array, "patches features"]:
         grid = self.position_grid

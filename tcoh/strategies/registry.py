@@ -7,12 +7,17 @@ from typing import Any
 from tcoh.core.seam import Outputs, Strategy, Targets
 from tcoh.errors import unknown_choice
 from tcoh.plugins import is_plugin, load_plugin, settings_of
-from tcoh.strategies import lame, memory, paper, smoothing
+from tcoh.strategies import asot, lame, memory, paper, pt_map, smoothing, stata, transductive
 
 
 def self_taught(outputs: Outputs) -> Targets:
     """Leaves every frame undecided, for a learner that makes its own targets."""
     return Targets(outputs, undecided=True)
+
+
+def follow_beliefs(outputs: Outputs, beliefs: Outputs) -> Outputs:
+    """Desires what SST-P makes of the stream."""
+    return beliefs
 
 
 STRATEGIES: dict[str, Strategy] = {
@@ -26,9 +31,30 @@ STRATEGIES: dict[str, Strategy] = {
     "sst_s_causal": smoothing.sst_s_causal,
     "sst_m": memory.sst_m,
     "self_training": paper.sst_a_delta_notc,
-    "lame": lame.lame,
+    "lame": lame.lame_on_stream,
     "self_taught": self_taught,
 }
+
+
+# Published methods that guess a whole stream's classes. In a config, each has a section of its own.
+PEERS: dict[str, Strategy] = {
+    "asot": asot.asot,
+    "stata": stata.stata,
+    "pt_map": pt_map.pt_map,
+    "balanced_self_training": transductive.balanced_self_training,
+    "label_spreading": transductive.label_spreading,
+}
+# Padding at the end of a flow changes nothing that these say of the frames before it.
+CAUSAL = (
+    "supt",
+    "suptr",
+    "sst_b",
+    "sst_a",
+    "sst_a_delta",
+    "sst_a_delta_notc",
+    "self_training",
+    "self_taught",
+)
 
 
 def find_strategy(name: str, settings: Mapping[str, Any] = {}) -> Strategy:

@@ -20,7 +20,8 @@ from tcoh.classifier.student.state import MOST_LESSONS, Lessons, Student, thinne
 from tcoh.core.arrays import batched, pad_rows
 from tcoh.data.footage import Frame
 from tcoh.errors import InputError, some_of
-from tcoh.features.student import MIDDLE, pretrained_parts, shrunk, student_encoder, varied
+from tcoh.features.relighting import varied
+from tcoh.features.student import MIDDLE, pretrained_parts, shrunk, student_encoder
 from tcoh.io.cores import usable_cores
 from tcoh.methods import distillation
 from tcoh.methods.distillation import ANCHORS, MINIBATCH

@@ -44,7 +44,7 @@ class Experiment(NamedTuple):
         return self._grid(True)
 
     def _grid(self, traced: bool) -> dict[str, dict[str, Any]]:
-        batched = TRACED if self.config.experiment == "incremental" else ()
+        batched = {"incremental": TRACED, "places": ("seed",)}.get(self.config.experiment, ())
         return grid({key: values for key, values in self.sweep.items() if (key in batched) == traced})
 
 

@@ -15,7 +15,8 @@ from tcoh.methods.lenet7.training import lenet_learner, train_lenet
 from tcoh.methods.ma_dnn.augmentation import Augmentation
 from tcoh.methods.ma_dnn.losses import ConsistencySettings, MemoryLossSettings
 from tcoh.methods.ma_dnn.training import TrainingSettings
-from tcoh.methods.peers import transductive
+from tcoh.methods.network_tuning import network_learner
+from tcoh.methods.peers.frigate import frigate
 from tcoh.methods.peers.kernel import kernel_learner
 from tcoh.methods.peers.replay import replaying
 from tcoh.methods.peers.start import train_start
@@ -27,22 +28,36 @@ from tcoh.models.head import Head
 from tcoh.models.htm import HTM
 from tcoh.models.lenet import LeNet7
 from tcoh.plugins import settings_of
-from tcoh.strategies.registry import STRATEGIES
+from tcoh.strategies.registry import PEERS, STRATEGIES
 
 # The grids on which peers are tuned in new places.
 SEARCH: dict[str, tuple[Any, ...]] = {
     "strategy.self_confidence": (0.4, 0.5, 0.65, 0.8, 0.9),
     "kernel.weight": (0.1, 1.0),
     "backprop.learning_rate": (0.001, 0.01, 0.1),
+    **{f"{peer}.weight": (0.1, 1.0) for peer in PEERS},
+    **{f"{peer}.centred": (False, True) for peer in ("asot", "stata", "balanced_self_training", "strategy")},
+    **{f"{peer}.by_video": (False, True) for peer in ("asot", "stata", "pt_map", "strategy")},
+    "asot.alpha": (0.03, 0.1, 0.3),
+    "asot.radius": (2, 8),
+    "asot.balancing": (0.01, 0.05, 0.25),
+    "stata.sharpness": (3.0, 10.0, 50.0),
+    "stata.temperature": (50.0, 250.0, 1000.0),
+    "stata.laplacian": (1.0, 5.0),
+    "pt_map.power": (0.5, 1.0),
+    "pt_map.sharpness": (10.0, 30.0, 100.0),
+    "pt_map.label_weight": (0.1, 1.0),
+    "strategy.weight": (0.1, 0.3, 1.0, 3.0),
+    "strategy.window": (0, 64),
+    "roid.learning_rate": (0.0003, 0.003, 0.03, 0.3),
+    "roid.decay": (0.9, 0.99),
+    "frigate.learning_rate": (0.0001, 0.001, 0.01),
     "balanced_self_training.share": (0.2, 0.5, 1.0),
     "balanced_self_training.by_class": (False, True),
-    "balanced_self_training.centred": (False, True),
-    "balanced_self_training.weight": (0.1, 1.0),
     "label_spreading.neighbours": (5, 30),
     "label_spreading.alpha": (0.8, 0.99),
     "label_spreading.time": (False, True),
     "label_spreading.centred": (False, True),
-    "label_spreading.weight": (0.1, 1.0),
     "t3a.supports": (1, 5, 20, 100, 1000),
     "tent.learning_rate": (0.0001, 0.001, 0.01, 0.03, 0.1),
     "mean_teacher.learning_rate": (0.0003, 0.003),
@@ -55,15 +70,7 @@ SEARCH: dict[str, tuple[Any, ...]] = {
 _PLACES = {
     "runs": 1000,
     "model": "kernel",
-    "strategies": (
-        "sst_p",
-        "balanced_self_training",
-        "label_spreading",
-        "sst_a",
-        "head/tent",
-        "head/t3a",
-        "every_label",
-    ),
+    "strategies": ("sst_p", "asot", "stata", "pt_map", "lame", "head/roid", "sst_a", "every_label"),
     "data.batches": 2,
     "backbone.name": "auto",
     **{f"search.{key}": values for key, values in SEARCH.items()},
@@ -109,9 +116,15 @@ RANGES = {
     **{f"sst_p.{name}": (0, 1) for name in ("teaching", "neighbours", "caution")},
     "sst_p.rounds": (0, 1000),
     "kernel.capacity": (1, 20_000),
-    **dict.fromkeys(
-        ["kernel.weight", "balanced_self_training.weight", "label_spreading.weight"], (1e-6, 1000)
-    ),
+    **{f"{name}.weight": (1e-6, 1000) for name in ("kernel", *PEERS)},
+    **dict.fromkeys(["asot.balancing", "asot.entropy", "stata.laplacian", "memory_weight"], (0, 1000)),
+    **dict.fromkeys(["stata.sharpness", "pt_map.sharpness"], (0, 1000)),
+    "pt_map.label_weight": (1e-6, 1),
+    "window": (0, 10**6),
+    "places.online": (0, 100),
+    "trunk.augmented": (0, 100),
+    "network.steps": (0, 10**7),
+    "network.minibatch": (2, 4096),
 }
 # They change neither a shape nor the start, so one compiled program serves all their values.
 TRACED = (
@@ -126,7 +139,26 @@ TRACED = (
     "mean_teacher.consistency",
     "ma_dnn.weight",
     "ma_dnn.temperature",
+    "roid.learning_rate",
+    "roid.decay",
+    "balanced_self_training.share",
+    "network.pace",
+    "network.memory_weight",
 )
+_OF_FEATURES = ("centred", "by_video", "power", "window")
+_OF_PEERS = [
+    *(f"{peer}.{key}" for peer in ("asot", "stata", "pt_map") for key in settings_of(PEERS[peer])),
+    *(f"strategy.{key}" for key in ("weight", "window", "centred", "by_video")),
+    *(f"balanced_self_training.{key}" for key in ("centred", "by_class")),
+]
+# On the model `kernel`, a search tries the values of these in one call. Each group has a `vmap` of its own,
+# so only the first repeats the kernel's factorisation, and only the second the distances of a strategy.
+MAPPED_GROUPS = (
+    [f"{name}.weight" for name in ("kernel", *PEERS)],
+    [key for key in _OF_PEERS if key.endswith(_OF_FEATURES)],
+    [key for key in _OF_PEERS if not key.endswith((*_OF_FEATURES, "neighbours"))],
+)
+MAPPED = frozenset().union(*MAPPED_GROUPS)
 
 
 def _fields(module: Any) -> dict[str, Any]:
@@ -159,7 +191,7 @@ DEFAULTS = flatten(
             "ignored": "none",
             "task": "",
         },
-        "places": {"stream": "mixed", "frames": 0},
+        "places": {"stream": "mixed", "frames": 0, "online": 4},
         "backbone": {"name": "gradients", "size": 0, "precision": "float32"},
         "stream": _fields(StreamSettings),
         "guard": {"scope": "sst_m", **{key: Guard._field_defaults[key] for key in ("drift", "collapse")}},
@@ -188,8 +220,12 @@ DEFAULTS = flatten(
         "mean_teacher": settings_of(peers.mean_teacher) | settings_of(replaying),
         "t3a": settings_of(peers.t3a),
         "ma_dnn": settings_of(peers.ma_dnn) | settings_of(replaying),
-        "balanced_self_training": settings_of(transductive.balanced_self_training),
-        "label_spreading": settings_of(transductive.label_spreading),
+        "roid": settings_of(peers.roid),
+        **{name: {"weight": 0.1} | settings_of(peer) for name, peer in PEERS.items()},
+        "mobilenet": {"name": "timm/mobilenetv2_100.ra_in1k"},
+        "frigate": settings_of(frigate),
+        "trunk": {"blocks": 4, "augmented": 1},
+        "network": settings_of(network_learner),
     }
 )
 # Where a kind of experiment differs from those.

@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from tcoh.classifier.archive import UNTIMED_SECONDS
 from tcoh.core.arrays import Features
 from tcoh.core.guard import VERDICTS
-from tcoh.core.loop import BatchLog
+from tcoh.core.loop import BatchLog, update_needs
 from tcoh.core.seam import State
 from tcoh.data.turntable.benchmark import Benchmark
 from tcoh.experiments.incremental.hard_streams import Scenario, StreamSettings
@@ -20,8 +21,7 @@ from tcoh.experiments.incremental.scoring import Scores, score
 from tcoh.experiments.protocol import Part, Run
 from tcoh.experiments.tuners.catalogue import Method
 from tcoh.experiments.tuners.encoded import encode_grey, split_by_label
-from tcoh.experiments.tuners.running import Stream, features_of, outputs_of, run_learner
-from tcoh.experiments.tuners.solvers import Videos
+from tcoh.experiments.tuners.running import Stream, outputs_of, run_learner
 from tcoh.experiments.tuners.starts import Start, Starts
 from tcoh.io import devices
 from tcoh.report.record import Tables
@@ -46,10 +46,20 @@ class Incremental:
 
     def run(self, method: Method, runs: Sequence[Run], part: Part | None = None) -> list[Tables]:
         """Makes one compiled call for all the runs, shared among the devices. Scores and logs every batch."""
-        _, shared, first = self._prepare(method)
+        start, shared, first = self._prepare(method)
         flows = [self.scenario.flows(run.number) for run in runs]
+        support, seed = self._starts.support(method), np.uint32(self._starts.config.seed)
+        context = _one_video(flows[0].frames.shape, {*method.needs, *update_needs(start.learner)})
         streams = [
-            Stream(frames, labels if method.labelled else None, number, jax.tree.map(np.float32, dict(swept)))
+            Stream(
+                frames,
+                labels if method.labelled else None,
+                context,
+                support,
+                seed,
+                number,
+                jax.tree.map(np.float32, dict(swept)),
+            )
             for (frames, labels), (number, swept) in zip(flows, runs, strict=True)
         ]
         later, logs = self._compiled(method)(shared, streams)
@@ -69,7 +79,8 @@ class Incremental:
         if (kind := (method.model, method.tuner)) not in self._prepared:
             self._prepared.clear()
             start = self._starts.build(method)
-            shared = start.state, features_of(self._starts, method, start, devices.spread)
+            encode = devices.spread(start.learner.encode) if start.learner.traceable else start.learner.encode
+            shared = start.state, encode(start.state, self._starts.inputs_for(method))
 
             def first(state: State, features: Features) -> dict[str, Scores]:
                 return self._score(start, outputs_of(start.learner, state, features))
@@ -83,15 +94,13 @@ class Incremental:
         start = self._prepare(method)[0]
 
         def run(shared: tuple[State, Features], stream: Stream) -> Any:
-            if not start.learner.traceable:
-                stream = stream._replace(rows=[Videos(rows, np.zeros_like(rows)) for rows in stream.rows])
             begun, score = start._replace(state=shared[0]), functools.partial(self._score, start)
             return run_learner(self._starts, method, begun, shared[1], stream, score)[1:3]
 
         if not start.learner.traceable:
-            return lambda shared, streams: _stacked([run(shared, stream) for stream in streams])
+            return lambda shared, streams: devices.stacked([run(shared, stream) for stream in streams])
         together = devices.spread(devices.for_each(run))
-        return lambda shared, streams: together(shared, _stacked(streams))
+        return lambda shared, streams: together(shared, devices.stacked(streams))
 
     def _score(self, start: Start, predict: Callable[[Any], Array]) -> dict[str, Scores]:
         if not start.learner.traceable:
@@ -99,8 +108,11 @@ class Incremental:
         return score(predict, self.scenario.tests, self.scenario.first_batch)
 
 
-def _stacked(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *parts: np.stack(parts), *trees)
+def _one_video(shape: tuple[int, ...], names: set[str]) -> dict[str, np.ndarray]:
+    """A batch has no mark between its clips."""
+    times = np.broadcast_to(UNTIMED_SECONDS * np.arange(shape[1], dtype=np.float32), shape)
+    context = {"videos": np.zeros(shape, int), "times": times, "mask": np.ones(shape, bool)}
+    return {name: values for name, values in context.items() if name in names}
 
 
 def _curves(run: int, scores: Sequence[Mapping[str, Scores]], tests: Iterable[str]) -> list[dict[str, Any]]:

@@ -113,7 +113,7 @@ class _Job:
 def _in_chunks(attempt: Callable[[list[Any]], Any], runs: list[Any], config: ConfigDict) -> Iterator[Any]:
     """Each device takes `chunk` runs at a time, or else one on a CPU and all that fit on an accelerator."""
     devices, per_device = 1, 1
-    if config.experiment == "incremental":
+    if config.experiment in ("incremental", "places"):
         devices = jax.device_count()
         per_device = config.chunk or (1 if jax.default_backend() == "cpu" else -(-len(runs) // devices))
     while runs:

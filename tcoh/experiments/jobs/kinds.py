@@ -48,7 +48,7 @@ KINDS = {
     ),
     "places": Kind(
         catalogue.find_methods,
-        ("data.folder", "data.ignored", "data.task", "data.batches", "places"),
+        ("data.folder", "data.ignored", "data.task", "data.batches", "places", "chunk"),
         _places,
         Places,
     ),

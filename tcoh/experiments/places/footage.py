@@ -4,27 +4,65 @@ import functools
 import json
 import tempfile
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from tcoh.classifier.reading import embedded
+from tcoh.core.arrays import Features
 from tcoh.data.footage import read_all
 from tcoh.data.places import Folder, PlaceSet, UnbrokenFolder
 from tcoh.errors import InputError
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.experiments.tuners.encoded import Encoded, encoder_of
+from tcoh.features.cache import embeddings_of
+from tcoh.features.registry import make_encoder
+from tcoh.features.trunk import trunks_of
+from tcoh.models.mobilenet import MobileNet
 
 MOST_FRAMES = 100_000
+_POOLED_LENGTH = 20  # About that of a MobileNet's pooled maps, which an embedding has at length 1.
 
 
 def encode_places(
     folder: Folder, config: ConfigDict, report: Callable[[str], None] = lambda _: None
 ) -> tuple[PlaceSet, Encoded]:
     """The frames that `tcoh tune` would learn from. The last folder's are kept for the next case."""
-    backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
-    if found := _last(folder, json.dumps(backbone)):
-        return found[0]
+    kept = _kept(folder, config)
+    if not kept:
+        kept["footage"], kept["encoded"], kept["chosen"] = _encoded(folder, config, report)
+    return kept["footage"], kept["encoded"]
+
+
+def other_inputs(folder: Folder, config: ConfigDict, model: str) -> Features:
+    """The same frames, as the model `network` or `mobilenet` takes them."""
+    (_, encoded), kept = encode_places(folder, config), _kept(folder, config)
+    settings = section(config, "trunk" if model == "network" else model)
+    if kept.get(model, [None])[0] == settings:
+        return kept[model][1]
+    kept.pop(model, None)
+    if model == "network":
+        inputs: Features = trunks_of(encoded.encoder, encoded.pixels, len(encoded.blank), **settings)
+    else:
+        encoder = make_encoder(settings["name"], None)
+        frames = (
+            frame
+            for frame in read_all(folder.clips, encoder.size)
+            if (frame.source, frame.index) in kept["chosen"]
+        )
+        if not isinstance(module := getattr(encoder.backbone.network, "module", None), MobileNet):
+            raise InputError(f"mobilenet.name must name a MobileNet, not {settings['name']}")
+        inputs = (
+            _POOLED_LENGTH * embeddings_of((frame.pixels for frame in frames), encoder)[:, : module.channels]
+        )
+    kept[model] = settings, inputs
+    return inputs
+
+
+def _encoded(
+    folder: Folder, config: ConfigDict, report: Callable[[str], None]
+) -> tuple[PlaceSet, Encoded, set[tuple[int, int]]]:
     encoder, rows = encoder_of(config), []
     if isinstance(folder, UnbrokenFolder):
         every = read_all(folder.clips, encoder.size)
@@ -45,11 +83,16 @@ def encode_places(
         pixels = np.memmap(file, np.uint8, "r", shape=(len(rows), encoder.size, encoder.size, 3))
     frames, embeddings = zip(*rows, strict=True)
     footage, blank = folder.laid_out(frames), np.array([frame.blank for frame in frames])
-    found.append((footage, Encoded(encoder, np.stack(embeddings), blank, pixels.__getitem__, footage.times)))
-    return found[0]
+    encoded = Encoded(encoder, np.stack(embeddings), blank, pixels.__getitem__, footage.times)
+    return footage, encoded, {(frame.source, frame.index) for frame in frames}
+
+
+def _kept(folder: Folder, config: ConfigDict) -> dict[str, Any]:
+    backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
+    return _last(folder, json.dumps(backbone))
 
 
 @functools.lru_cache(1)
-def _last(folder: Folder, backbone: str) -> list[tuple[PlaceSet, Encoded]]:
+def _last(folder: Folder, backbone: str) -> dict[str, Any]:
     """The slot for one folder under one backbone."""
-    return []
+    return {}

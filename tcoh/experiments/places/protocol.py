@@ -1,48 +1,30 @@
-"""The new-places protocol. A run is a split, which picks the labelled place."""
+"""The protocol on footage. A run is a split, which picks the labelled place."""
 
+import collections
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from ml_collections import ConfigDict
 
-from tcoh.core.arrays import Features
-from tcoh.core.seam import State
+from tcoh.core.arrays import batched
 from tcoh.data import places
-from tcoh.errors import InputError, Stopped, unknown_choice
+from tcoh.errors import Stopped, unknown_choice
 from tcoh.experiments.config.keys import Point
 from tcoh.experiments.config.reading import grid
-from tcoh.experiments.config.settings import TRACED
+from tcoh.experiments.config.settings import MAPPED, MAPPED_GROUPS
 from tcoh.experiments.places.footage import encode_places
+from tcoh.experiments.places.scoring import balanced_accuracy, scores_of
+from tcoh.experiments.places.splits import FittedSplit, fitted_splits
+from tcoh.experiments.places.trials import Axes, Trial, Trials
 from tcoh.experiments.protocol import Part, Run
 from tcoh.experiments.tuners.catalogue import Method, searched
-from tcoh.experiments.tuners.encoded import LabelledRows, Rows
-from tcoh.experiments.tuners.running import Stream, features_of, outputs_of, run_learner
-from tcoh.experiments.tuners.solvers import Videos
-from tcoh.experiments.tuners.starts import Starts
+from tcoh.experiments.tuners.encoded import Rows
 from tcoh.report.record import Tables
 
-_FLOWS = 4  # A learner takes a batch in this many updates, if that leaves flows of a length in this range:
-_SHORTEST_FLOW, _LONGEST_FLOW = 16, 2000
-_PARTS = 6  # Of a video that is both streamed and tested.
-
-
-class FittedSplit(NamedTuple):
-    """One labelled place."""
-
-    starts: Starts  # The models fitted there.
-    batches: list[Videos]  # The unlabelled ones.
-    tests: dict[str, Rows]  # By name. Settings are chosen on the first.
-    labels: np.ndarray  # Every frame's class among the labelled ones, or -1.
-    folds: np.ndarray  # 1 or 2 for a frame that is both streamed and tested, and otherwise 0.
-
-    @property
-    def tested(self) -> Rows:
-        return np.concatenate(list(self.tests.values()))
+_MOST_MAPPED = 4  # Values of one key. Some take a matrix of frames by frames for each.
 
 
 class Places:
@@ -52,140 +34,135 @@ class Places:
         if config.places.stream not in places.STREAMS:
             raise unknown_choice("places.stream", config.places.stream, places.STREAMS)
         self._config, self._folder = config, folder
-        self._split = functools.cache(self._make_split)
-        self._compiled = functools.lru_cache(1)(self._compile)
-        self._curves: dict[tuple[Method, str, int], list[dict[str, Any]]] = {}
+        self._splits = functools.cache(functools.partial(fitted_splits, folder, config))
+        self._searches: dict[tuple[Method, int], dict[str, float]] = {}
+        self._last: tuple[Method, Trials] | None = None
 
     def run(self, method: Method, runs: Sequence[Run], part: Part) -> list[Tables]:
-        """One split. The first also records what was tried."""
-        ((split, _),), choices = runs, searched(self._config)
+        """Some splits, each under its seed. The first also records what was tried."""
         encode_places(self._folder, self._config, part.report)
-        points = grid({key: values for key, values in choices.items() if f"search.{key}" in method.keys})
+        choices = {
+            key: values for key, values in searched(self._config).items() if f"search.{key}" in method.keys
+        }
+        points, seeds = grid(choices), [int(run.swept.get("seed", self._config.seed)) for run in runs]
 
-        def curves(name: str, split: int) -> list[dict[str, Any]]:
-            if (method, name, split) not in self._curves:
-                part.report(f"split {split} {name}")
-                if part.stopping():
-                    raise Stopped
-                self._curves[method, name, split] = self._measure(method, points[name], split)
-            return self._curves[method, name, split]
+        def begin(activity: str) -> None:
+            part.report(activity)
+            if part.stopping():
+                raise Stopped
 
-        if len(points) == 1:
-            return [{"curves": curves(next(iter(points)), split)}]
-        validation = range(0, min(self._config.runs, self._folder.splits), 2)
-        last = self._config.data.batches - 1
-        means = np.mean(
-            [[curves(name, even)[last]["accuracy"] for name in points] for even in validation], axis=0
+        for seed in dict.fromkeys(seeds):
+            if len(points) > 1 and (method, seed) not in self._searches:
+                self._searches[method, seed] = self._search(method, choices, seed, len(runs), begin)
+        tried = [self._searches.get((method, seed), dict.fromkeys(points, 0.0)) for seed in seeds]
+        chosen = [max(means, key=means.__getitem__) for means in tried]
+        results: dict[int, Tables] = {}
+        for name in dict.fromkeys(chosen):
+            numbers = [number for number, own in enumerate(chosen) if own == name]
+            splits = [self._splits(seeds[number])[runs[number].number] for number in numbers]
+            begin(f"split {splits[0].number} {name}")
+            for number, curves in zip(numbers, self._measure(method, points[name], splits), strict=True):
+                rows = [
+                    {"settings": settings, "accuracy": mean, "chosen": int(settings == name)}
+                    for settings, mean in tried[number].items()
+                ]
+                results[number] = {"curves": curves} | (
+                    {"search": rows} if len(rows) > 1 and not runs[number].number else {}
+                )
+        return [results[number] for number in range(len(runs))]
+
+    def _search(
+        self,
+        method: Method,
+        choices: dict[str, tuple[Any, ...]],
+        seed: int,
+        at_once: int,
+        begin: Callable[[str], None],
+    ) -> dict[str, float]:
+        """Each point's mean accuracy on the even splits."""
+        mapped = {
+            key: values
+            for key, values in choices.items()
+            if key in MAPPED and method.model == "kernel" and 1 < len(values) <= _MOST_MAPPED
+        }
+        looped, even = (
+            grid({key: choices[key] for key in choices if key not in mapped}),
+            self._splits(seed)[::2],
         )
-        best = list(points)[means.argmax()]
-        tried = [
-            {"settings": name, "accuracy": round(float(mean), 6), "chosen": int(name == best)}
-            for name, mean in zip(points, means, strict=True)
-        ]
-        return [{"curves": curves(best, split), **({"search": tried} if split == 0 else {})}]
+        groups = ({key: mapped[key] for key in group if key in mapped} for group in MAPPED_GROUPS)
+        axes, means = (
+            [list(grid(group).values()) for group in groups if group],
+            dict.fromkeys(grid(choices), 0.0),
+        )
+        # A method with a program for each split is spared compiling it again for each point.
+        pairs = [(splits, name) for splits in batched(even, at_once) for name in looped]
+        for splits, name in sorted(pairs, key=lambda pair: pair[1]) if method.takes_padding else pairs:
+            begin(f"split {splits[0].number} {name}")
+            asked = [(split, len(split.stream), split.tests["test"]) for split in splits]
+            for split, outputs in zip(splits, self._outputs(method, looped[name], asked, axes), strict=True):
+                scores = balanced_accuracy(outputs.argmax(axis=-1), split.labels[split.tests["test"]])
+                for parts, score in zip(itertools.product(*axes), np.ravel(scores), strict=True):
+                    point = collections.ChainMap(*map(dict, parts), looped[name])
+                    (whole,) = grid({key: (point[key],) for key in choices})
+                    means[whole] += score / len(even)
+        return {point: round(float(mean), 6) for point, mean in means.items()}
 
-    def _measure(self, method: Method, point: Point, number: int) -> list[dict[str, Any]]:
-        split = self._split(number)
-        # Traced settings share one compiled program. The others go by their names, as a list has no hash.
-        fixed = _Fixed({key: value for key, value in point.items() if key not in TRACED})
-        traced = {key: point[key] for key in point if key in TRACED}
-        if method.labelled and split.folds.any():  # No frame is tested by a model that had its label.
-            first, second = (self._compiled(method, fixed, number, fold)(traced) for fold in (1, 2))
-            outputs = np.where(split.folds[split.tested, None] == 2, second, first)
-        else:
-            outputs = self._compiled(method, fixed, number, -1)(traced)
-        ends = np.cumsum([len(rows) for rows in split.tests.values()])
+    def _measure(self, method: Method, point: Point, splits: list[FittedSplit]) -> list[list[dict[str, Any]]]:
+        """The rows of each split's curves."""
+        curves: list[list[dict[str, Any]]] = [[] for _ in splits]
+        batches, online = self._config.data.batches - 1, self._online(method, point, splits)
+        for batch in range(batches + 1):
+            asked = [
+                (split, [0, *split.ends(batches)][batch], np.concatenate([*split.tests.values(), split.home]))
+                for split in splits
+            ]
+            answers = self._outputs(method, point, asked)
+            for rows, split, outputs, shared in zip(curves, splits, answers, online, strict=True):
+                *tested, at_home = np.split(outputs, np.cumsum(list(map(len, split.tests.values()))))
+                home = {"home_accuracy": balanced_accuracy(at_home.argmax(axis=1), split.labels[split.home])}
+                for (name, test), own in zip(split.tests.items(), tested, strict=True):
+                    scores = scores_of(own, split.labels[test], split.clips[test]) | home | shared
+                    rows.append(
+                        {"test_set": name, "run": split.number, "batch": batch + 1}
+                        | {measure: round(float(value), 6) for measure, value in scores.items()}
+                        | {"validation": 1 - split.number % 2}
+                    )
+        return [sorted(rows, key=lambda row: row["test_set"]) for rows in curves]
+
+    def _online(self, method: Method, point: Point, splits: list[FittedSplit]) -> list[dict[str, Any]]:
+        """Each part of the stream is predicted before it is learned from."""
+        if not (parts := self._config.places.online):
+            return [{} for _ in splits]
+        spans = [list(itertools.pairwise([0, *split.ends(parts)])) for split in splits]
+        guesses = [
+            self._trials(method, point).outputs(
+                [
+                    Trial(split, first, split.stream[first:last])
+                    for split, (first, last) in zip(splits, part, strict=True)
+                ]
+            )
+            for part in zip(*spans, strict=True)
+        ]
         return [
-            {
-                "test_set": name,
-                "run": number,
-                "batch": batch,
-                **_scores(of_batch, split.labels[rows]),
-                "validation": 1 - number % 2,
-            }
-            for (name, rows), of_test in zip(
-                split.tests.items(), np.split(outputs, ends, axis=1), strict=False
-            )
-            for batch, of_batch in enumerate(of_test, start=1)
+            {"online_accuracy": balanced_accuracy(np.vstack(own).argmax(axis=1), split.labels[split.stream])}
+            for split, own in zip(splits, zip(*guesses, strict=True), strict=True)
         ]
 
-    def _compile(
-        self, method: Method, fixed: "_Fixed", number: int, hidden: int
-    ) -> Callable[[Point], np.ndarray]:
-        """A method that has the stream's labels gets none of the `hidden` fold."""
-        split = self._split(number)
-        start = split.starts.build(method, fixed)
-        features = features_of(split.starts, method, start)
-        jit = jax.jit if start.learner.traceable else lambda f: f
-        flows, rows = 1, [batch.rows for batch in split.batches]
-        if start.learner.traceable:
-            frames = min(map(len, rows))
-            flows = max(min(_FLOWS, frames // _SHORTEST_FLOW), -(-frames // _LONGEST_FLOW))
-            rows = [flow for batch in rows for flow in batch[: frames - frames % flows].reshape(flows, -1)]
-        shown = np.where(split.folds == hidden, -1, split.labels)
-        labels = [shown[flow] for flow in rows] if method.labelled else None
+    def _outputs(
+        self, method: Method, point: Point, asked: list[tuple[FittedSplit, int, Rows]], axes: Axes = ()
+    ) -> list[np.ndarray]:
+        """No frame is tested by a model that had its label."""
+        trials = self._trials(method, point)
+        if not (method.labelled and any(seen and split.folds.any() for split, seen, _ in asked)):
+            return trials.outputs([Trial(*trial) for trial in asked], axes)
+        folds = [trials.outputs([Trial(*trial, fold) for trial in asked], axes) for fold in (1, 2)]
+        return [
+            np.where(split.folds[probes, None] == 2, second, first)
+            for (split, _, probes), first, second in zip(asked, *folds, strict=True)
+        ]
 
-        @jit
-        def outputs(state: State, features: Features, traced: Point) -> Any:
-            stream = Stream(split.batches, labels, number, {**fixed, **traced})
-            if start.learner.traceable:
-                stream = stream._replace(rows=np.stack(rows), labels=labels and np.stack(labels))
-            begun = start._replace(state=state)
-            first = outputs_of(start.learner, state, features)(split.tested)
-            tuned = run_learner(split.starts, method, begun, features, stream, lambda of: of(split.tested))
-            return jnp.concatenate([first[None], tuned.scores[flows - 1 :: flows]])
-
-        return lambda traced: np.asarray(outputs(start.state, features, traced))
-
-    def _make_split(self, number: int) -> FittedSplit:
-        config, (footage, encoded) = self._config, encode_places(self._folder, self._config)
-        labelled, videos, test, unseen = places.split_of(footage, number, config.places.stream, config.seed)
-        if config.places.frames:
-            videos = videos[: np.searchsorted(np.cumsum(list(map(len, videos))), config.places.frames) + 1]
-        batches, frames = config.data.batches - 1, sum(map(len, videos))
-        if frames < 2 * batches or not len(test):
-            raise InputError(
-                f"{self._folder.name}: the clips are too short. Split {number} has {frames} frames for "
-                f"{batches} unlabelled batches, and {len(test)} to test."
-            )
-        known = np.unique([footage.labels[rows[0]] for rows in labelled])
-        labels = np.where(np.isin(footage.labels, known), np.searchsorted(known, footage.labels), -1)
-        clips = [LabelledRows(rows, labels[rows[0]]) for rows in labelled]
-        key, classes = jax.random.key(config.seed), len(known)
-        starts = Starts(config, key, clips, classes, frames, lambda: encoded)
-        tests = {name: rows for name, rows in {"test": test, "unseen": unseen}.items() if len(rows)}
-        return FittedSplit(starts, _dealt(videos, batches), tests, labels, _folds(videos, test, len(labels)))
-
-
-class _Fixed(dict[str, Any]):
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(str(self))
-
-
-def _folds(videos: list[Rows], test: Rows, frames: int) -> np.ndarray:
-    """Each video's parts go to the two in turn."""
-    folds = np.zeros(frames, int)
-    for video in videos:
-        folds[video] = (1 + _PARTS * np.arange(len(video)) // len(video) % 2) * np.isin(video, test)
-    return folds
-
-
-def _dealt(videos: list[Rows], batches: int) -> list[Videos]:
-    """Batches with equally many frames. A video that crosses from one to the next is split."""
-    numbers = np.repeat(range(len(videos)), list(map(len, videos)))
-    parts = zip(
-        *(np.array_split(column, batches) for column in (np.concatenate(videos), numbers)), strict=True
-    )
-    return [Videos(*part) for part in parts]
-
-
-def _scores(outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """`accuracy` is the mean of the classes' accuracies."""
-    right = outputs.argmax(axis=1) == labels
-    shares = (outputs + 1e-30) / (outputs + 1e-30).sum(axis=1)[:, None]
-    scores = {
-        "accuracy": np.mean([right[labels == k].mean() for k in np.unique(labels)]),
-        "frame_accuracy": right.mean(),
-        "entropy": scipy.special.entr(shares).sum(axis=1).mean() / np.log(2),
-    }
-    return {name: round(float(value), 6) for name, value in scores.items()}
+    def _trials(self, method: Method, point: Point) -> Trials:
+        """Only the last method's programs are kept."""
+        last = self._last
+        self._last = method, last[1].at(point) if last and last[0] == method else Trials(method, point)
+        return self._last[1]

@@ -14,11 +14,12 @@ from tcoh.features.registry import kind_of
 from tcoh.methods import peers
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.lenet7.training import check_layers
-from tcoh.methods.peers.transductive import balanced_self_training, label_spreading
+from tcoh.methods.network_tuning import PARTS
+from tcoh.methods.peers.frigate import frigate
 from tcoh.models.htm import HTM
 from tcoh.plugins import is_plugin, load_plugin, needs, settings_of
 from tcoh.strategies.paper import supt
-from tcoh.strategies.registry import STRATEGIES, find_strategy, self_taught
+from tcoh.strategies.registry import CAUSAL, PEERS, STRATEGIES, find_strategy, follow_beliefs, self_taught
 
 
 class Model(NamedTuple):
@@ -59,20 +60,21 @@ MODELS = {
         ("backbone", "head", "head_training"), ("backprop",), ignores=("shift", "flip", "lighting")
     ),
     "kernel": Model(("backbone",), ("kernel",)),
+    "network": Model(("backbone", "trunk"), ("network",)),
+    "mobilenet": Model(("backbone", "mobilenet"), ()),
 }
 TUNERS = {
     "sst_p": NamedTuner(("kernel",), solvers.sst_p),
     "every_label": NamedTuner(("kernel",), solvers.every_label, supt),
-    "balanced_self_training": NamedTuner(
-        ("kernel",), functools.partial(solvers.transductive, balanced_self_training)
-    ),
-    "label_spreading": NamedTuner(("kernel",), functools.partial(solvers.transductive, label_spreading)),
+    "frigate": NamedTuner(("mobilenet",), frigate),
     **{
         name: NamedTuner(("cnn", "head"), getattr(peers, name))
-        for name in ("tent", "mean_teacher", "t3a", "ma_dnn")
+        for name in ("tent", "mean_teacher", "t3a", "ma_dnn", "roid")
     },
 }
-_ALWAYS_OFFERED = ("labels", "features", "key")
+_ALWAYS_OFFERED = ("labels", "features", "key", "support", "videos", "times", "mask")
+_OF_FOOTAGE = ("scenes", "beliefs")  # Offered in the experiment `places`.
+OFFERED_AT_START = ("classes", "key", "videos", "times", "scenes", "relit")  # To a user's learner.
 _GUARD_SCOPES = ("sst_m", "all", "none")
 
 
@@ -86,47 +88,67 @@ class Method(NamedTuple):
     tuner: NamedTuner | None  # None under a strategy.
     labelled: bool  # Whether it is given the stream's labels.
     guarded: bool  # Whether the guard watches it.
+    needs: frozenset[str]  # What its strategy asks for.
+    takes_padding: bool  # Whether padding changes nothing for it, so that runs of any length share a program.
+
+    @property
+    def solves(self) -> bool:
+        """Whether its learner is the commands' own."""
+        return bool(self.tuner) and self.model == "kernel"
 
 
 def find_methods(config: ConfigDict) -> list[Method]:
     """Reads each `strategy` or `model/strategy`, and refuses bad settings before any time is spent."""
     hsr(HTM(classes=2), **config.hsr)
     check_layers(config.lenet_tuning.tuned)
+    if config.network.tuned not in PARTS:
+        raise unknown_choice("network.tuned", config.network.tuned, PARTS)
     if config.guard.scope not in _GUARD_SCOPES:
         raise unknown_choice("guard.scope", config.guard.scope, _GUARD_SCOPES)
     entries = (entry.rpartition("/") for entry in config.strategies)
     return list(dict.fromkeys(_method(config, model or config.model, name) for model, _, name in entries))
 
 
-def strategy_of(config: ConfigDict, name: str, point: Point = AS_CONFIGURED) -> Strategy:
-    """With its settings."""
+def strategy_of(config: ConfigDict, model: str, name: str, point: Point = AS_CONFIGURED) -> Strategy:
+    """With its settings. On another model than its own, SST-P is a teacher."""
     if name in TUNERS:
-        return TUNERS[name].strategy
+        return TUNERS[name].strategy if _tuner(model, name) else follow_beliefs
+    if name in PEERS:
+        settings = section(config, name, point)
+        return functools.partial(PEERS[name], **{key: settings[key] for key in settings_of(PEERS[name])})
     if not is_plugin(name) and name not in STRATEGIES:
-        raise unknown_choice("strategy", name, (*STRATEGIES, *TUNERS))
+        raise unknown_choice("strategy", name, (*STRATEGIES, *PEERS, *TUNERS))
     return find_strategy(
         name, section(config, arguments_section(name) if is_plugin(name) else "strategy", point)
     )
 
 
 def own_learner(config: ConfigDict, name: str, point: Point = AS_CONFIGURED) -> Callable[..., Any]:
-    """A user's `(features, labels) -> (learner, state)`, with its arguments. It may ask for two more."""
+    """A user's `(features, labels) -> (learner, state)`, with its arguments. It may ask for more."""
     function = load_plugin("learner", name, section(config, arguments_section(name), point), given=2)
-    if missing := [need for need in needs(function, given=2) if need not in ("classes", "key")]:
+    if missing := [need for need in needs(function, given=2) if need not in OFFERED_AT_START]:
         raise InputError(f"the learner {name} needs a value for {arguments_section(name)}.{missing[0]}")
     return function
 
 
+def _tuner(model: str, name: str) -> NamedTuner | None:
+    return None if name == "sst_p" and model != "kernel" else TUNERS.get(name)
+
+
 def _method(config: ConfigDict, model_name: str, name: str) -> Method:
-    model, tuner = _model(config, model_name), TUNERS.get(name)
+    model, tuner = _model(config, model_name), _tuner(model_name, name)
     # A search supplies its keys' values.
     tried = {key: values[0] for key, values in searched(config).items()}
-    needed = needs(strategy := strategy_of(config, name, tried))
+    needed = needs(strategy := strategy_of(config, model_name, name, tried))
     if tuner and model_name not in tuner.models:
         choices = " or ".join(f"{model}/{name}" for model in tuner.models)
         raise InputError(f"{name} cannot tune the model {model_name}. Write it as {choices}.")
+    if model_name == "mobilenet" and not tuner:
+        raise InputError(f"the model mobilenet learns nothing from {name}. Write it as mobilenet/frigate.")
+    if config.experiment != "places" and (lacking := {*needed} & {*_OF_FOOTAGE}):
+        raise InputError(f"{model_name}/{name} needs {min(lacking)}, which only the experiment places offers")
     for need in needed if model.offers is not None else ():
-        if need not in (*_ALWAYS_OFFERED, *(model.offers or ())):
+        if need not in (*_ALWAYS_OFFERED, *_OF_FOOTAGE, *(model.offers or ())):
             choices = " or ".join(
                 f"{other}/{name}" for other, kind in MODELS.items() if need in (kind.offers or ())
             )
@@ -136,12 +158,12 @@ def _method(config: ConfigDict, model_name: str, name: str) -> Method:
     labelled = "labels" in needed
     compiled = not (tuner and model_name == "kernel")
     guarded = compiled and config.guard.scope in ("all", name)
-    own = (
-        [arguments_section(name)]
-        if is_plugin(name)
-        else [f"strategy.{setting}" for setting in settings_of(strategy)]
-    )
-    sections = [name] if tuner else [*model.tuning, *own]
+    own = [arguments_section(name)] if is_plugin(name) else [name]
+    if name in STRATEGIES:
+        own = [f"strategy.{setting}" for setting in settings_of(strategy)]
+    # A peer has a `weight` of its own for the kernel.
+    tuning = ("kernel.capacity",) if name in PEERS and model_name == "kernel" else model.tuning
+    sections = ([name] if tuner else [*tuning, *own]) + ["sst_p"] * ("beliefs" in needed)
     sections += ["guard"] if guarded else ["guard.scope"] * compiled
     sections += ["supervised_boost"] * (labelled and "hsr" in sections)
     start = [*model.start]
@@ -154,7 +176,10 @@ def _method(config: ConfigDict, model_name: str, name: str) -> Method:
         )
 
     searches = keys([f"search.{section}" for section in sections])
-    return Method(model_name, name, keys(start + sections) | searches, keys(start), tuner, labelled, guarded)
+    is_safe = not tuner and ("mask" in needed or name in (*CAUSAL, "sst_p"))
+    padded = not guarded and (name == "roid" or (is_safe and model_name in ("kernel", "network")))
+    read = keys(start + sections) | searches
+    return Method(model_name, name, read, keys(start), tuner, labelled, guarded, frozenset(needed), padded)
 
 
 def searched(config: ConfigDict) -> dict[str, tuple[Any, ...]]:
@@ -170,6 +195,8 @@ def _model(config: ConfigDict, name: str) -> Model:
         raise unknown_choice("model", name, MODELS)
     else:
         model = MODELS[name]
+    if name in ("network", "mobilenet") and config.experiment != "places":
+        raise InputError(f"the model {name} takes footage, so it needs the experiment places")
     if "backbone" not in model.start:
         if config.experiment == "places":
             choices = ", ".join(other for other, kind in MODELS.items() if "backbone" in kind.start)

@@ -1,17 +1,20 @@
 """An experiment's frames as the embeddings that a user's classifier would see."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 
+from tcoh.classifier.archive import UNTIMED_SECONDS
 from tcoh.classifier.learning import Tuner
 from tcoh.classifier.model import CAPACITY, VideoModel, blank_model
 from tcoh.classifier.reading import Clip, Embedded
+from tcoh.classifier.solving import scenes_of
 from tcoh.data.footage import Frame
+from tcoh.errors import InputError
 from tcoh.experiments.config.keys import arguments_section, section
 from tcoh.features.cache import embeddings_of, encode_all
 from tcoh.features.encoder import Embeddings, Encoder, checked_precision
@@ -37,16 +40,22 @@ class Encoded(NamedTuple):
     pixels: Callable[[int], np.ndarray]
     times: np.ndarray | None = None  # Each frame's second within its clip, if it has one.
 
-    def fit(
+    def labelled(
         self, clips: Sequence[LabelledRows], capacity: int = CAPACITY, settings: PlaceSettings = DEFAULTS
-    ) -> VideoModel:
-        """What `tcoh fit` makes of the clips, which a labelled folder would have class by class."""
+    ) -> Tuner:
+        """One that has been given the clips, class by class as in a labelled folder."""
         tuner = Tuner(blank_model(self.encoder, capacity), settings=settings)
         tuner.add_labels(
             Clip(str(label), self.frames([rows]))
             for rows, label in sorted(clips, key=lambda clip: clip.label)
         )
-        return tuner.solve()
+        return tuner
+
+    def fit(
+        self, clips: Sequence[LabelledRows], capacity: int = CAPACITY, settings: PlaceSettings = DEFAULTS
+    ) -> VideoModel:
+        """What `tcoh fit` makes of the clips."""
+        return self.labelled(clips, capacity, settings).solve()
 
     def tune(
         self, model: VideoModel, videos: Sequence[Rows], settings: PlaceSettings = DEFAULTS
@@ -54,6 +63,25 @@ class Encoded(NamedTuple):
         """What `tcoh tune` makes of the videos."""
         (tuner := Tuner(model, settings=settings)).add_footage(self.frames(videos))
         return tuner.solve()
+
+    def context(self, videos: Sequence[Rows], names: Collection[str]) -> dict[str, np.ndarray]:
+        """The `videos` and `times` that SST-P gets of the frames, and its `scenes` if those are named."""
+        numbers = np.repeat(np.arange(len(videos)), list(map(len, videos)))
+        times = [
+            UNTIMED_SECONDS * np.arange(len(rows))
+            if self.times is None
+            else self.times[rows] - self.times[rows[0]]
+            for rows in videos
+        ]
+        context: dict[str, np.ndarray] = {
+            "videos": numbers,
+            "times": np.concatenate(times).astype(np.float32),
+        }
+        if "scenes" in names:
+            if (scenes := scenes_of(self.embeddings[np.concatenate(videos)], self.encoder.views)) is None:
+                raise InputError(f"the backbone {self.encoder.backbone.name} has no scenes to give")
+            context["scenes"] = scenes
+        return context
 
     def frames(self, videos: Sequence[Rows]) -> Iterator[Embedded]:
         for number, rows in enumerate(videos):

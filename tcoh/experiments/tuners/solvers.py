@@ -1,30 +1,18 @@
-"""The learners that solve again from all the videos that they hold. The commands' own is one."""
+"""The commands' own learner. Its features are the rows of the frames, and its state is a `Tuner`."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tcoh.classifier.assessing import classify
-from tcoh.classifier.model import MOST_FRAMES, VideoModel
-from tcoh.classifier.solving import padded_size, views_of
-from tcoh.core.arrays import pad_rows
-from tcoh.core.seam import Learner, Outputs, State
+from tcoh.classifier.learning import Tuner
+from tcoh.classifier.model import VideoModel
+from tcoh.classifier.solving import solutions_of, views_of
+from tcoh.core.seam import Learner, Outputs, State, TakesTargets, Targets
 from tcoh.experiments.tuners.encoded import Encoded, LabelledRows, Rows
-from tcoh.methods.peers import kernel
 from tcoh.methods.sst_p.classifier import points_of
 from tcoh.methods.sst_p.settings import PlaceSettings
-
-
-class Videos(NamedTuple):
-    """What these learners take as features: the rows of some frames, and the number of each frame's video."""
-
-    rows: Rows
-    videos: Rows
-
-    def parted(self, values: Any) -> list[np.ndarray]:
-        """A value for each frame, video by video."""
-        return np.split(np.asarray(values), np.flatnonzero(np.diff(self.videos)) + 1)
 
 
 def points(model: VideoModel, embeddings: np.ndarray) -> np.ndarray:
@@ -35,69 +23,48 @@ def points(model: VideoModel, embeddings: np.ndarray) -> np.ndarray:
 
 
 def sst_p(
-    encoded: Encoded, clips: Sequence[LabelledRows], _: VideoModel, *, capacity: int, **given: Any
-) -> tuple[Learner, VideoModel]:
-    """`tcoh fit`, and then one `tcoh tune` for each batch."""
+    encoded: Encoded, clips: Sequence[LabelledRows], *, capacity: int, **given: Any
+) -> tuple[Learner, Tuner]:
+    """`tcoh fit`, and then one `tcoh tune` for each batch. It solves when it is next asked to predict."""
     settings = PlaceSettings(**given)
 
-    def update(model: VideoModel, flow: Videos, _: Outputs) -> VideoModel:
-        return encoded.tune(model, flow.parted(flow.rows), settings)
+    def update(last: Tuner, rows: Rows, _: Outputs, videos: Rows) -> Tuner:
+        (tuner := Tuner(last.solve(), settings=settings)).add_footage(encoded.frames(_parted(rows, videos)))
+        return tuner
 
-    learner = Learner(
-        lambda model, flow: classify(model, encoded.embeddings[flow.rows]), update, traceable=False
-    )
-    return learner, encoded.fit(clips, capacity, settings)
+    learner = Learner(lambda tuner, rows: _outputs(encoded, tuner, rows), update, traceable=False)
+    return learner, encoded.labelled(clips, capacity, settings)
 
 
-def every_label(encoded: Encoded, clips: Sequence[LabelledRows], fitted: VideoModel) -> tuple[Learner, State]:
+def every_label(encoded: Encoded, clips: Sequence[LabelledRows]) -> tuple[Learner, State]:
     """`tcoh fit`, given the stream's desired classes too. Each class of each video is a clip."""
 
-    def update(state: State, flow: Videos, desired: Outputs) -> State:
-        known, labels = list(state[1]), np.where(desired.any(axis=1), desired.argmax(axis=1), -1)
-        for rows, classes in zip(flow.parted(flow.rows), flow.parted(labels), strict=True):
+    @TakesTargets
+    def update(state: State, stream: Rows, targets: Targets, videos: Rows) -> State:
+        desired, known = np.asarray(targets.arrays()[0]), list(state[1])
+        labels = np.where(desired.any(axis=1), desired.argmax(axis=1), -1)
+        for rows, classes in zip(_parted(stream, videos), _parted(labels, videos), strict=True):
             known += [
                 LabelledRows(rows[classes == label], label) for label in np.unique(classes[classes >= 0])
             ]
-        return encoded.fit(known), known
+        return encoded.labelled(known), known
 
-    learner = Learner(
-        lambda state, flow: classify(state[0], encoded.embeddings[flow.rows]), update, traceable=False
-    )
-    return learner, (fitted, clips)
+    learner = Learner(lambda state, rows: _outputs(encoded, state[0], rows), update, traceable=False)
+    return learner, (encoded.labelled(clips), clips)
 
 
-def transductive(
-    guess: Callable[..., tuple[np.ndarray, np.ndarray]],
-    encoded: Encoded,
-    clips: Sequence[LabelledRows],
-    fitted: VideoModel,
-    **settings: Any,
-) -> tuple[Learner, State]:
-    """A peer's guesses, learned by a kernel regression. A long stream is thinned to what SST-P can hold."""
-    given = np.array([clip.label for clip in clips])
-
-    def predict(state: State, flow: Videos) -> Any:
-        regression, embeddings = state[0], encoded.embeddings[flow.rows]
-        return (
-            kernel.predict(regression, points(fitted, embeddings))
-            if regression
-            else classify(fitted, embeddings)
-        )
-
-    def update(state: State, flow: Videos, _: Outputs) -> State:
-        files = state[1] + flow.parted(flow.rows)
-        numbers = np.repeat(range(len(files)), list(map(len, files)))
-        labels = np.append(given, np.full(len(files) - len(given), -1))[numbers]
-        kept = np.concatenate([_thinned(np.flatnonzero(mask)) for mask in (labels >= 0, labels < 0)])
-        held = points(fitted, encoded.embeddings[np.concatenate(files)[kept]])
-        guesses, weights = guess(held, labels[kept], numbers[kept], **settings)
-        learned = (part[weights > 0] for part in (held, np.eye(given.max() + 1)[guesses], weights))
-        return kernel.regress(
-            *(pad_rows(part.astype(np.float32), padded_size(len(part))) for part in learned)
-        ), files
-
-    return Learner(predict, update, traceable=False), (None, [clip.rows for clip in clips])
+def solve_together(tuners: Sequence[Tuner]) -> None:
+    """Those that wait for a solution get it from one call. They must have the same classes."""
+    waiting = {tuner: problem for tuner in tuners if (problem := tuner.problem())}
+    for settings in {problem.settings for problem in waiting.values()}:
+        alike = {tuner: problem for tuner, problem in waiting.items() if problem.settings == settings}
+        for tuner, solution in zip(alike, solutions_of(list(alike.values())), strict=True):
+            tuner.solve(solution)
 
 
-def _thinned(rows: np.ndarray) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_FRAMES)).round().astype(int)]
+def _outputs(encoded: Encoded, tuner: Tuner, rows: Rows) -> np.ndarray:
+    return classify(tuner.solve(), encoded.embeddings[rows])
+
+
+def _parted(values: Any, videos: Rows) -> list[np.ndarray]:
+    return np.split(np.asarray(values), np.flatnonzero(np.diff(videos)) + 1)

@@ -1,6 +1,7 @@
 """The models that methods start from, after the labelled batch."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,17 +13,21 @@ from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from tcoh.classifier.model import VideoModel
+from tcoh.core.arrays import Features
 from tcoh.core.guard import Probes
-from tcoh.core.seam import Learner, State
+from tcoh.core.seam import Learner, State, Support
 from tcoh.errors import InputError
 from tcoh.experiments.config.keys import AS_CONFIGURED, Point, section
 from tcoh.experiments.tuners import solvers
 from tcoh.experiments.tuners.catalogue import Method, own_learner
 from tcoh.experiments.tuners.encoded import Encoded, LabelledRows
+from tcoh.features.trunk import tail_of
 from tcoh.methods.backprop import backprop
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.htm.pretraining import pretrain_htm
 from tcoh.methods.lenet7.training import lenet_learner, train_lenet
+from tcoh.methods.network_tuning import network_learner
+from tcoh.methods.peers.frigate import frigate
 from tcoh.methods.peers.kernel import kernel_learner
 from tcoh.methods.peers.start import train_start
 from tcoh.methods.sst_m import MemorySettings, fit_memory, probe_memory
@@ -32,6 +37,7 @@ from tcoh.models.head import Head
 from tcoh.models.htm import HTM
 from tcoh.models.lenet import LeNet7
 from tcoh.plugins import needs
+from tcoh.strategies.registry import PEERS
 
 
 class Start(NamedTuple):
@@ -55,12 +61,25 @@ class Starts:
         coming: int,
         encode: Callable[[], Encoded],
         images: np.ndarray | None = None,
+        others: Callable[[str], Any] | None = None,
+        room: int = 0,
     ) -> None:
-        """`encode` embeds all frames, and `images` are their grey pixels. `coming` counts the stream."""
+        """`encode` embeds all frames, and `images` are their grey pixels. `coming` counts the stream.
+
+        `others` gives all frames as the model of some name takes them. `room` is for the padded labels.
+        """
         self.config, self.clips, self._key, self._classes = config, clips, key, classes
         self._coming, self._encode, self._images = coming, encode, images
         self.rows = np.concatenate([clip.rows for clip in clips])
         self.labels = np.concatenate([np.full(len(clip.rows), clip.label) for clip in clips])
+        self._others, self._room = others, room
+
+    def support(self, method: Method) -> Support:
+        """The rows of the labelled frames, and their classes. Any padding has -1."""
+        padding = max(self._room - len(self.rows), 0) * (method.takes_padding or method.model == "mobilenet")
+        return Support(
+            np.pad(self.rows, (0, padding), "edge"), np.pad(self.labels, (0, padding), constant_values=-1)
+        )
 
     @functools.cached_property
     def encoded(self) -> Encoded:
@@ -71,9 +90,14 @@ class Starts:
         """What `tcoh fit` makes."""
         return self.encoded.fit(self.clips)
 
-    def inputs(self, model: str, rows: Any = np.s_[:]) -> np.ndarray:
-        """What a model's learner takes for each frame."""
+    def inputs_for(self, method: Method, rows: Any = np.s_[:]) -> Features:
+        """What its learner takes for each frame."""
+        return np.arange(len(self.encoded.blank))[rows] if method.solves else self.inputs(method.model, rows)
+
+    def inputs(self, model: str, rows: Any = np.s_[:]) -> Features:
         match model:
+            case "network" | "mobilenet" if self._others:
+                return jax.tree.map(operator.itemgetter(rows), self._others(model))
             case "htm" | "lenet7" | "cnn" | "htm_memory" | "cnn_memory":
                 return np.asarray(self._images)[rows]
             case "head" | "kernel":
@@ -89,7 +113,8 @@ class Starts:
         """With the settings of a point in place of the config's."""
         settings = functools.partial(section, self.config, point=point)
         model, key = method.model, jax.random.fold_in(self._key, 1)
-        labelled = self.inputs(model, self.rows), self.labels
+        rows, labels = self.support(method)
+        labelled: tuple[Any, Any] = self.inputs_for(method, rows), labels
         match model:
             case "htm":
                 (network, variables), chosen = self._htm, settings("hsr")
@@ -104,10 +129,18 @@ class Starts:
                     return Start(*method.tuner.learner(*trained, key, *labelled, **settings(method.name)))
                 return Start(*backprop(*trained, optax.sgd(**settings("backprop"), momentum=0.9)))
             case "kernel" if method.tuner:
-                made = method.tuner.learner(self.encoded, self.clips, self.fitted, **settings(method.name))
+                made = method.tuner.learner(self.encoded, self.clips, **settings(method.name))
                 return Start(*made, rebuilds=False)
             case "kernel":
-                return Start(*kernel_learner(*labelled, self._classes, self._coming, **settings("kernel")))
+                own = {"weight": settings(method.name)["weight"]} if method.name in PEERS else {}
+                return Start(
+                    *kernel_learner(*labelled, self._classes, self._coming, **settings("kernel") | own)
+                )
+            case "network":
+                tail = tail_of(self.encoded.encoder, self.config.trunk.blocks)
+                return Start(*network_learner(*tail, key, *labelled, self._classes, **settings("network")))
+            case "mobilenet":
+                return Start(*frigate(key, *labelled, self._classes, **settings("frigate")), rebuilds=False)
             case "memory" | "htm_memory" | "cnn_memory":
                 encode: Callable[..., Any] = jnp.asarray
                 if model != "memory":
@@ -116,11 +149,21 @@ class Starts:
                 limits = MemorySettings(**settings("memory"))
                 fitted = fit_memory(*labelled, encode=encode, classes=self._classes, settings=limits)
                 return Start(*fitted, functools.partial(probe_memory, settings=limits), rebuilds=False)
-        make, offered = own_learner(self.config, model, point), {"classes": self._classes, "key": key}
-        made = make(*labelled, **{name: offered[name] for name in needs(make, given=2)})
+        make = own_learner(self.config, model, point)
+        made = make(*labelled, **self._offered(needs(make, given=2), key))
         if not (isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], Learner)):
             raise InputError(f"the learner {model} must return a tcoh.Learner and its state")
         return Start(*made, rebuilds=False)
+
+    def _offered(self, names: list[str], key: PRNGKeyArray) -> dict[str, Any]:
+        """What a user's learner asks to know of the labelled frames."""
+        offered = {"classes": self._classes, "key": key}
+        offered |= self.encoded.context([clip.rows for clip in self.clips], names)
+        if "relit" in names:
+            offered["relit"] = self.encoded.encoder.without_scene(
+                self.fitted.knowledge.relit.labelled.changes
+            )
+        return {name: offered[name] for name in names}
 
     @functools.cached_property
     def _htm(self) -> tuple[HTM, Any]:

@@ -6,7 +6,8 @@ backbone's features. Each makes its own targets, so its strategy is `self_taught
 """
 
 from tcoh.methods.peers.replay import ma_dnn, mean_teacher
+from tcoh.methods.peers.roid import roid
 from tcoh.methods.peers.t3a import t3a
 from tcoh.methods.peers.tent import tent
 
-__all__ = ["ma_dnn", "mean_teacher", "t3a", "tent"]
+__all__ = ["ma_dnn", "mean_teacher", "roid", "t3a", "tent"]

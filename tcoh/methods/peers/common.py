@@ -2,12 +2,23 @@
 
 import jax
 import jax.numpy as jnp
+import optax
+from flax.traverse_util import flatten_dict, path_aware_map
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tcoh.methods.trainer import Variables
 
 
 def entropy(logits: Float[Array, "time classes"]) -> Float[Array, " time"]:
     """The entropy of each row's softmax, in nats."""
     return -(jax.nn.softmax(logits) * jax.nn.log_softmax(logits)).sum(axis=-1)
+
+
+def norms_only(optimizer: optax.GradientTransformation, variables: Variables) -> optax.GradientTransformation:
+    """It then moves only the batch norms' scales and biases."""
+    layers = {path[:-1] for path in flatten_dict(variables["batch_stats"])}
+    frozen = path_aware_map(lambda path, _: path[:-1] not in layers, variables["params"])
+    return optax.selective_transform(optimizer, freeze_mask=frozen)
 
 
 def shuffled_minibatches(

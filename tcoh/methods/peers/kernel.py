@@ -57,7 +57,7 @@ def kernel_learner(
 
     Args:
         points: The labelled frames' features.
-        labels: Their classes.
+        labels: Their classes, or -1 for padding.
         classes: How many there are.
         coming: The most frames that it will be given, beyond which room would be wasted.
         capacity: The most taught frames that it keeps.
@@ -71,9 +71,10 @@ def kernel_learner(
         rows = jax.tree.map(
             lambda *both: jnp.concatenate(both), state[:3], (points, desired, weight * weights)
         )
-        newest = given + jnp.argsort(rows[2][given:] > 0, stable=True)[-room:]
+        # The order does not rest on `weight`, so a `vmap` over that shares the distances.
+        newest = given + jnp.argsort(jnp.append(state.weights[given:], weights) > 0, stable=True)[-room:]
         return regress(*take_frames(rows, jnp.append(jnp.arange(given), newest)))
 
-    start = regress(points, jax.nn.one_hot(labels, classes), jnp.ones(given))
+    start = regress(points, jax.nn.one_hot(labels, classes), (jnp.asarray(labels) >= 0) * 1.0)
     rows = (jnp.pad(part, [(0, room)] + [(0, 0)] * (part.ndim - 1)) for part in start[:4])
     return Learner(predict, update), Regression(*rows, start.bandwidth)  # type: ignore[call-arg]

@@ -6,12 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from flax.traverse_util import flatten_dict, path_aware_map
 from jaxtyping import Array, PRNGKeyArray
 
 from tcoh.core.seam import Learner, TakesTargets, Targets
 from tcoh.methods.backprop import class_probabilities
-from tcoh.methods.peers.common import entropy, shuffled_minibatches
+from tcoh.methods.peers.common import entropy, norms_only, shuffled_minibatches
 from tcoh.methods.peers.start import Frames, Labels, look
 from tcoh.methods.trainer import Loss, Variables, train
 
@@ -41,9 +40,7 @@ def tent(
     consecutive frames shows few classes. `predict` uses the running means of those statistics.
     """
     del images, labels
-    layers = {path[:-1] for path in flatten_dict(variables["batch_stats"])}
-    frozen = path_aware_map(lambda path, _: path[:-1] not in layers, variables["params"])
-    optimizer = optax.selective_transform(optax.adam(learning_rate), freeze_mask=frozen)
+    optimizer = norms_only(optax.adam(learning_rate), variables)
 
     def predict(state: TentState, frames: Frames) -> Array:
         return class_probabilities(model, state.variables, frames)

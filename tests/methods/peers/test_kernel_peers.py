@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
+from tcoh.methods.peers.transductive import balanced_self_training, label_spreading
 
 from tcoh import Targets
 from tcoh.methods.peers.kernel import kernel_learner
-from tcoh.methods.peers.transductive import balanced_self_training, label_spreading
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(16, 5)).astype(np.float32)

@@ -1,0 +1,22 @@
+# SST-P against its peers, on five sets of unbroken real footage.
+# tcoh run --config=real_unbroken --workdir=runs/real_unbroken --data_dir=DIR
+# About an hour on one core.
+experiment: places
+strategies:
+  - sst_p
+  - asot
+  - stata
+  - pt_map
+  - lame
+  - balanced_self_training
+  - head/roid
+  - mobilenet/frigate
+  - sst_a
+  - every_label
+cases:
+  kerb_home: {data.folder: natural/kerb, data.task: home}
+  presence_home: {data.folder: natural/presence, data.task: home}
+  presence_away: {data.folder: natural/presence, data.task: away}
+  trains_away: {data.folder: natural/trains, data.task: away}
+  cycling_away: {data.folder: natural/cycling, data.task: away}
+  tools_away: {data.folder: natural/tools, data.task: away}
