@@ -14,6 +14,7 @@ from absl import app, flags
 
 _CHECK = flags.DEFINE_bool("check", False, "Change nothing, and fail if a page is out of date.")
 _ROOT = Path(__file__).parents[1]
+_FEWEST_FOR_INTERVAL = 5
 _MARKED_TABLE = re.compile(r"^(<!-- table: (\w+) -->\n)(?:\|.*\n)*", re.MULTILINE)
 
 
@@ -22,20 +23,26 @@ def rows_of(name: str) -> pd.DataFrame:
     return pd.read_csv(_ROOT / f"results/{name}.csv", dtype={"test_set": str})
 
 
-def figure(name: str, test_set: str, method: str, column: str = "accuracy") -> str:
-    """A mean, with its interval if it has one."""
+def figure(name: str, test_set: str, method: str, column: str = "accuracy", bare: str = "") -> str:
+    """A mean with its spread, unless it is to be `bare`."""
     rows = rows_of(name).query("test_set == @test_set")
     found = rows[(rows.strategy == method) | (rows.model + "/" + rows.strategy == method)]
     if len(found) != 1:
         raise LookupError(f"results/{name}.csv has {len(found)} rows for {method} on {test_set}")
     row, stored = found.iloc[0], "accuracy" if column == "error" else column
     mean = 100 - row[stored] if column == "error" else row[stored]
-    interval = row.get(f"{stored}_interval")
-    text = f"{mean + 1e-9:{'+' * (column in ('gain', 'difference'))}.1f}".replace(
-        "-", "−"
-    )  # Halves round up.
-    is_shared = column == "start" and not interval  # By all the runs.
-    return text if pd.isna(interval) or is_shared else f"{text} ± {interval:.1f}"
+    sign, interval = "+" * column.startswith(("gain", "difference")), row.get(f"{stored}_interval")
+    if column == "runs":
+        return str(mean)
+
+    def text(value: float) -> str:
+        return f"{round(value + 1e-9, 1) + 0:{sign}.1f}".replace("-", "−")  # Halves round up.
+
+    if pd.isna(interval) or (column == "start" and not interval) or bare:  # Such a start is all the runs'.
+        return text(mean)
+    if row.get(f"{stored}_count", _FEWEST_FOR_INTERVAL) < _FEWEST_FOR_INTERVAL and column != "error":
+        return f"{text(mean)} ({text(row[f'{stored}_low'])} to {text(row[f'{stored}_high'])})"
+    return f"{text(mean)} ± {interval:.1f}"
 
 
 def filled(template: str) -> str:

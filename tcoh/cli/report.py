@@ -1,4 +1,4 @@
-"""tcoh report WORKDIR... [--out=DIR] [--format=latex|markdown|csv] [--against=METHOD]
+"""tcoh report WORKDIR... [--out=DIR] [--format=latex|markdown|csv] [--against=METHOD] [--measure=NAME]
 
 Prints the summary of a job and redraws its plot, from the saved results alone. It says what an unfinished job
 lacks. Several jobs of one kind are compared in one table and one plot.
@@ -24,6 +24,7 @@ FLAGS = {
     "against": Flag(
         "With --format, the STRATEGY or MODEL/STRATEGY that differences are from. Default: the first."
     ),
+    "measure": Flag("With --format, a column of measures.csv, such as f1_50. Default: the accuracy."),
 }
 
 
@@ -32,8 +33,8 @@ def main(arguments: Sequence[str]) -> None:
     workdirs = list(dict.fromkeys(map(path_or_url, names)))
     if given.format not in (None, *_FORMATS):
         raise unknown_choice("--format", given.format, _FORMATS)
-    if given.against and not given.format:
-        raise InputError("--against needs --format")
+    if not given.format and (given.against or given.measure):
+        raise InputError(f"--{'against' if given.against else 'measure'} needs --format")
 
     from tcoh.report.record import RECORD
     from tcoh.report.render import write_report
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str]) -> None:
         for folder in folders.values():
             folder.pull(RECORD, *TABLES, "parts", "memory.png")
         paths, out = [folders[workdir].path for workdir in workdirs], folders[location].path
-        printed = given.format and _table(paths, given.format, given.against)
+        printed = given.format and _table(paths, given.format, given.against, given.measure or "accuracy")
         if given.out or not given.format:
             results = read_results(paths)
             if (out / RECORD).exists() and [path.resolve() for path in paths] != [out.resolve()]:
@@ -59,15 +60,15 @@ def main(arguments: Sequence[str]) -> None:
     print(printed, end="")
 
 
-def _table(workdirs: Sequence[Path], form: str, against: str | None) -> str:
+def _table(workdirs: Sequence[Path], form: str, against: str | None, measure: str) -> str:
     from tcoh.report import formats
     from tcoh.report.comparison import compare
     from tcoh.report.results import read_jobs
     from tcoh.report.summary import missing_report
 
     jobs = read_jobs(workdirs)
-    table = compare(jobs, against)
-    notes = [formats.caption(table, jobs[0].results.experiment)]
+    table = compare(jobs, against, measure)
+    notes = [formats.caption(table, jobs[0].results.experiment, measure)]
     if missing := [f"{lacking} in {job.name}" for job in jobs for lacking in job.results.missing]:
         notes.append(missing_report(missing))
         print(notes[-1], file=sys.stderr)

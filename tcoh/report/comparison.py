@@ -14,6 +14,8 @@ from tcoh.report.summary import half_width
 
 NAMES = ["data", "test_set", "workdir", "model", "strategy"]
 FIGURES = ["start", "accuracy", "gain", "held_out", "difference"]
+# What footage has besides accuracy. The forgetting is the loss of `home_accuracy`.
+MEASURES = ["f1_10", "f1_25", "f1_50", "edit", "online_accuracy", "home_accuracy", "frame_accuracy"]
 
 
 @dataclasses.dataclass
@@ -40,13 +42,14 @@ class _Pool:
         )
 
 
-def compare(jobs: Sequence[Job], against: str | None = None) -> pd.DataFrame:
-    """A row for each test set and method, with the mean of each of `FIGURES` in percent, and its interval.
+def compare(jobs: Sequence[Job], against: str | None = None, measure: str = "accuracy") -> pd.DataFrame:
+    """A row for each test set and method, with the mean of each of `FIGURES` in percent, and its spread.
 
     `difference` is the mean, over the runs that both have, of its final accuracy less that of the method
     `against`. By default that is the first method on the same test set or, with one method, the first case.
+    Another `measure` takes the place of the accuracy.
     """
-    pools, rows = _pools(jobs), []
+    pools, rows = _pools(jobs, measure), []
     repeated = pd.Series([pool.names for pool in pools]).duplicated(keep=False).any()
     for pool in pools:
         case, model, strategy = pool.names
@@ -85,20 +88,33 @@ def _row(row: Any, references: pd.DataFrame) -> dict[str, Any]:
         reference = references.iloc[0]
         values["difference"] = (runs.accuracy - reference.by_run.accuracy).dropna()
         figures = {"against": f"{reference.workdir}: ".removeprefix(": ") + reference.label}
-    if row.by_split:  # A split is the same footage under every seed, so it counts once.
-        values = {name: series.groupby(level="run").mean() for name, series in values.items()}
+    seeds = runs.index.get_level_values("seed").nunique()
+    counts = {
+        "seeds": seeds,
+        "runs": runs.index.get_level_values("run").nunique() if row.by_split else len(runs),
+    }
+    # A split is the same footage under every seed, and the runs of a seed have one start. Each counts once.
+    if row.by_split or (seeds > 1 and "start" in runs):
+        values = {
+            name: series.groupby(level="run" if row.by_split else "seed").mean()
+            for name, series in values.items()
+        }
     if "difference" in values:
         figures["pairs"] = len(values["difference"])
     for name, series in values.items():
-        figures |= {name: 100 * series.mean(), f"{name}_interval": 100 * half_width(series)}
-    counts = {"seeds": runs.index.get_level_values("seed").nunique(), "runs": len(values["accuracy"])}
+        spread = {"interval": half_width(series), "low": series.min(), "high": series.max()}
+        figures |= {name: 100 * series.mean(), f"{name}_count": len(series)}
+        figures |= {f"{name}_{part}": 100 * value for part, value in spread.items()}
     return {name: getattr(row, name) for name in NAMES} | counts | figures
 
 
-def _pools(jobs: Sequence[Job]) -> list[_Pool]:
+def _pools(jobs: Sequence[Job], measure: str) -> list[_Pool]:
     pools: list[_Pool] = []
     for job in jobs:
         curves = job.results.curves
+        if measure not in (choices := [name for name in ("accuracy", *MEASURES) if name in curves]):
+            raise unknown_choice("--measure", measure, choices)
+        curves = curves.assign(accuracy=curves[measure])
         groups = dict(list(curves.groupby([cases_of(curves), "model", "strategy"])))
         for line in (line for line in job.record.lines if line.names in groups):
             if not (pool := next((candidate for candidate in pools if candidate.takes(job, line)), None)):

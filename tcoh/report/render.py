@@ -24,15 +24,18 @@ def write_report(results: Results, folder: Path) -> str:
     elif results.experiment == "places":
         title = summary.caption(curves, results.descriptions, "splits", "Balanced accuracy")
         tables = [
-            summary.gain_table(curves),
+            summary.split_table(curves),
+            summary.footage_table(curves),
             summary.search_table(results.search),
             summary.divergence_report(curves),
         ]
-        plot = plots.plot_curves(curves, title, "batch")
+        has_curves = curves.batch.max() > 2
+        plot = plots.plot_curves(curves, title, "batch") if has_curves else plots.plot_splits(curves, title)
     else:
         title = summary.caption(curves, results.descriptions)
         tables = [
             summary.gain_table(curves),
+            summary.ONE_START,
             summary.measure_table(curves),
             summary.divergence_report(curves),
             summary.guard_report(results.batches),

@@ -1,4 +1,4 @@
-"""Means over runs with their 95 % intervals, and the tables of them."""
+"""Means over runs with their spread, and the tables of them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +12,9 @@ from tcoh.report.results import KEYS
 
 _CURVE = ["test_set", "model", "strategy"]
 _NAMES = ["test set", "model", "strategy"]
+FEWEST_FOR_INTERVAL = 5  # With fewer values an interval is too wide to tell anything, so the range is given.
+SPREAD = "with 95 % intervals or, for fewer than five, the range"
+ONE_START = "The runs share one start, so the spread leaves out that of the start. Sweep `seed` to cover it."
 
 
 def half_width(values: pd.Series) -> float:
@@ -20,19 +23,55 @@ def half_width(values: pd.Series) -> float:
 
 
 def gain_table(curves: pd.DataFrame) -> str:
-    """Accuracy after the first and last batches, and the gain, in percent.
-
-    Where some runs chose the settings, the end of the others is shown too.
-    """
-    rows, searched = [], "validation" in curves and not curves.validation.all()
+    """Accuracy after the first and last batches, and the gain, in percent."""
+    rows = []
     for names, curve in _each_curve(curves):
-        by_run = 100 * curve.pivot(index="run", columns="batch", values="accuracy")
-        start, end = by_run.iloc[:, 0], by_run.iloc[:, -1]
-        rows.append([*names, f"{start.mean():.1f}", mean_text(end), mean_text(end - start, "+")])
-        if searched:
-            odd = curve.run[curve.validation == 0].unique()
-            rows[-1].append(mean_text(end[odd]) if len(odd) else "")
-    return _table(rows, [*_NAMES, "start", "end", "gain"] + ["end, odd splits"] * searched)
+        start, end = _ends(curve, "accuracy")
+        rows.append([*names, start_text(start), mean_text(end), mean_text(end - start, "+")])
+    return _table(rows, [*_NAMES, "start", "end", "gain"])
+
+
+def split_table(curves: pd.DataFrame) -> str:
+    """The same for footage, with the worst split, and paired differences from SST-P or the first method."""
+    rows = []
+    for _, tested in curves.groupby("test_set", sort=False):
+        methods = dict(_each_curve(tested))
+        against = next((names for names in methods if names[1:] == ("kernel", "sst_p")), next(iter(methods)))
+        for names, curve in methods.items():
+            (start, end), odd = _ends(curve, "accuracy"), curve.run[curve.validation == 0].unique()
+            difference = (end - _ends(methods[against], "accuracy")[1]).dropna()
+            figures = [
+                start_text(start),
+                mean_text(end),
+                mean_text(end - start, "+"),
+                _number((end - start).min(), "+"),
+            ]
+            rows.append(
+                [
+                    *names,
+                    len(end),
+                    *figures,
+                    mean_text(end[odd]),
+                    mean_text(difference, "+") * (names != against),
+                ]
+            )
+    return _table(
+        rows,
+        [*_NAMES, "splits", "start", "end", "gain", "worst gain", "end, odd splits", "paired difference"],
+    )
+
+
+def footage_table(curves: pd.DataFrame) -> str:
+    """The other measures on footage: of segments at the end, online, and what the labelled place lost."""
+    if "edit" not in curves:
+        return ""
+    rows = []
+    for names, curve in _each_curve(curves):
+        f1 = " / ".join(f"{_ends(curve, f'f1_{overlap}')[1].mean():.1f}" for overlap in (10, 25, 50))
+        online = mean_text(_ends(curve, "online_accuracy")[1].dropna()) if "online_accuracy" in curve else ""
+        before, after = _ends(curve, "home_accuracy")
+        rows.append([*names, f1, mean_text(_ends(curve, "edit")[1]), online, mean_text(before - after, "+")])
+    return _table(rows, [*_NAMES, "segmental F1 at 10 / 25 / 50", "edit score", "online", "forgetting"])
 
 
 def measure_table(curves: pd.DataFrame) -> str:
@@ -108,7 +147,7 @@ def caption(
     """Says what the data and the figures are."""
     counts = curves.groupby(_CURVE).run.nunique()
     runs = " to ".join(dict.fromkeys(map(str, (counts.min(), counts.max()))))
-    figures = f"one {repeats[:-1]}" if runs == "1" else f"means of {runs} {repeats}, with 95 % intervals"
+    figures = f"one {repeats[:-1]}" if runs == "1" else f"means of {runs} {repeats}, {SPREAD}"
     return f"{'; '.join(dict.fromkeys(descriptions))}. {score} in %: {figures}."
 
 
@@ -135,9 +174,32 @@ def guard_report(batches: pd.DataFrame) -> str:
 
 
 def mean_text(values: pd.Series, sign: str = "") -> str:
-    """The mean with its interval, as in `91.8 ± 0.3`."""
-    interval = f" ± {half_width(values):.1f}" if len(values) > 1 else ""
-    return f"{values.mean():{sign}.1f}{interval}"
+    """The mean with its spread, as in `91.8 ± 0.3` or `91.8 (91.5 to 92.0)`."""
+    return figure_text(values.mean(), half_width(values), values.min(), values.max(), len(values), sign)
+
+
+def figure_text(mean: float, interval: float, low: float, high: float, count: int, sign: str = "") -> str:
+    """A mean of `count` values, which lie from `low` to `high`."""
+    if count < 2:
+        return _number(mean, sign) * count
+    if count < FEWEST_FOR_INTERVAL:
+        return f"{_number(mean, sign)} ({_number(low, sign)} to {_number(high, sign)})"
+    return f"{_number(mean, sign)} ± {interval:.1f}"
+
+
+def start_text(values: pd.Series) -> str:
+    """A start that all the runs share has no spread."""
+    return mean_text(values if values.nunique() > 1 else values[:1])
+
+
+def _number(value: float, sign: str) -> str:
+    return f"{round(value, 1) + 0:{sign}.1f}"
+
+
+def _ends(curve: pd.DataFrame, measure: str) -> tuple[pd.Series, pd.Series]:
+    """Each run's value after the first batch and after the last, in percent."""
+    by_run = 100 * curve.pivot(index="run", columns="batch", values=measure)
+    return by_run.iloc[:, 0], by_run.iloc[:, -1]
 
 
 def _each_curve(curves: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
