@@ -33,6 +33,7 @@ _PEERS = {
     "ten_runs": "pytorch",
     "madnn": "pytorch",
     "vmap": "one_by_one",
+    "sst_p": "one_by_one",
     "htm_forward": "matmul_limit",
 }
 _USERS = ("backbone", *users.VIDEOS, *users.SERVED)
@@ -84,8 +85,12 @@ def contests(case: str) -> dict[str, Makers]:
         return {case: {"tcoh": ("speed.users:student", {}), **peers}}
     if case == "htm_forward":
         return {case: {"tcoh": ("speed.ours:htm_forward", {}), "limit": ("speed.ours:matmul_limit", {})}}
+    sides = {"tcoh": True, "one by one": False}
+    if case == "sst_p":
+        return {
+            case: {name: ("speed.ours:sst_p", {"together": together}) for name, together in sides.items()}
+        }
     if case == "vmap":
-        sides = {"tcoh": True, "one by one": False}
         return {
             f"vmap, {model}": {
                 name: ("speed.ours:runs", {"model": model, "together": together})

@@ -1,12 +1,20 @@
 """Runs each script in benchmarks/ on a little data, and checks what must hold at any size."""
 
+import io
+import json
 import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
+
+from tcoh.data.footage import write_video
 
 SCRIPTS = Path(__file__).parents[1] / "benchmarks"
 ON_TOYS = "--data_dir={toys} --backbone=histograms --splits=1"
@@ -177,3 +185,51 @@ def test_skimming(script):
     flags = "--data_dir={data} --sets=presence/home --splits=1 --opening=20 --backbone=histograms"
     share, whole, change = script(flags)("presence, home")
     assert (share, change) == (100, 0) and whole > 80  # Its picture changes too much to be skimmed.
+
+
+def test_build_sets(script, tmp_path):
+    """The sources are small files in the published layouts."""
+
+    def picture(kind):
+        Image.new("L" if kind == "PPM" else "RGB", (300, 150)).save(file := io.BytesIO(), kind)
+        return file.getvalue()
+
+    write_video(tmp_path / "day.mp4", np.zeros((30, 32, 32, 3), np.uint8), 10)
+    marks = {"3": [[17, 0]], "5": [[17, 0], [60, 2]], "7": [[60, 2], [22, 1]], "8": [[-1, -1]]}
+    tools = {
+        "categories": {"instrument": {"0": "grasper", "1": "bipolar", "2": "hook"}},
+        "annotations": marks,
+    }
+    sources = {
+        "cycling.zip": {"z/GO1/labels.txt": "0\n0\n1\n"}
+        | {f"z/GO1/frame_{k}.pgm": picture("PPM") for k in (1, 10, 4)},
+        "tools.zip": {"c/labels/VID7.json": json.dumps(tools)}
+        | {f"c/videos/VID7/{int(k):06}.png": picture("PNG") for k in marks},
+        "trains.zip": {"t/internal/testdata/day.mp4": (tmp_path / "day.mp4").read_bytes()},
+        "cutlery.tar.gz": {
+            f"forky/forky-{name}.jpg": picture("JPEG") for name in ("01-0001", "01-0002", "test-01-0003")
+        },
+        "parking.zip": {
+            f"A/{'busy' if k else 'free'}/20150703_08{5 * k:02}_7.jpg": picture("JPEG") for k in range(6)
+        },
+        "signs.zip": {
+            f"GTSRB/Final_Training/Images/00004/00002_{k:05}.ppm": picture("PPM") for k in range(30)
+        },
+    }
+    (tmp_path / "built/sources").mkdir(parents=True)
+    for name, files in sources.items():
+        with zipfile.ZipFile(tmp_path / "built/sources" / name, "w") as archive:
+            for path, content in files.items():
+                archive.writestr(path, content)
+    row = script("--data_dir=built")
+
+    def states(name):
+        return pd.read_csv(tmp_path / f"built/{name}/states.csv")[["time", "state"]].values.tolist()
+
+    assert states("natural/cycling") == [[0, "clear"], [0.1, "clear"], [0.3, "blocked"]]
+    assert states("natural/tools") == [[3, "grasper_only"], [5, "hook"]]
+    assert states("natural/trains")[8:10] == [[0.8, "clear"], [1.1, "train"]]
+    (first, free), (second, busy) = states("footage/parking")
+    assert (second - first, free, busy) == (1200, "free", "busy")
+    assert (row("cutlery"), row("signs")) == ([2, 2], [6, 1])
+    assert Image.open(tmp_path / "built/footage/signs/all/04/t02/00005.jpg").size == (64, 32)

@@ -83,6 +83,23 @@ def runs(inputs: Inputs, *, model: str, together: bool) -> Job:
     return Job(lambda: np.stack([alone(shared, item) for item in zip(*items, strict=True)]))
 
 
+def sst_p(_: Inputs, *, together: bool) -> Job:
+    """Four splits of 2,048 synthetic frames of 768 features: in one call, or each in its own."""
+    rng, frames = np.random.default_rng(0), np.arange(2048)
+    truth, videos = frames // 32 % 4, frames // 256
+    means, offsets, noise = (rng.normal(size=(4, rows, 768)) for rows in (4, 8, len(frames)))
+    splits = np.float32(means[:, truth] + offsets[:, videos] + 2 * noise)
+
+    def beliefs(_: None, features: Any) -> jax.Array:
+        labels = np.where(videos == 0, truth, -1)
+        return tcoh.sst_p(features, labels, videos, frames / 5, classes=4, most_labels=256).beliefs
+
+    spread, alone = devices.spread(devices.for_each(beliefs)), jax.jit(beliefs)
+    return Job(
+        lambda: spread(None, splits) if together else np.stack([alone(None, split) for split in splits])
+    )
+
+
 def madnn(inputs: Inputs) -> Job:
     """One step of the full-width network on 100 colour images. An accelerator convolves in bfloat16."""
     method = losses.all_methods(losses.MemoryLossSettings(), losses.ConsistencySettings())["ma_dnn"]

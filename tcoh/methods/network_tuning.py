@@ -11,7 +11,6 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tcoh.core.arrays import map_frames, matmul
-from tcoh.core.ridge import PENALTY
 from tcoh.core.seam import Learner, Outputs, TakesTargets, Targets
 from tcoh.errors import unknown_choice
 from tcoh.methods.ma_dnn.memory import ClassMemory, memory_loss, write_memory
@@ -22,6 +21,7 @@ Tail = Callable[[Weights, Array], Float[Array, "time feature"]]  # From weights 
 
 PARTS = ("norms", "lora", "blocks")
 _RATES = {"norms": 0.01, "lora": 0.002, "blocks": 5e-5, "head": 0.002}
+PENALTY = 1.0  # Of the head's regression.
 _SHARPNESS = 6  # Of the logits, for a regression's scores.
 _REPLAY = 4  # One frame in this many of a minibatch is a labelled one.
 
@@ -163,7 +163,7 @@ def network_learner(
 
         def drawn(key: PRNGKeyArray, trunk: Trunk, chances: Array, count: int) -> tuple[Array, Array]:
             rows_key, views_key = jax.random.split(key)
-            rows = jax.random.choice(rows_key, len(chances), (count,), p=chances)
+            rows = jax.random.choice(rows_key, len(chances), (count,), p=chances + ~chances.any())
             return rows, trunk.tokens[rows, jax.random.randint(views_key, (count,), 0, trunk.tokens.shape[1])]
 
         def step(carried: tuple[Any, ...], key: PRNGKeyArray) -> tuple[tuple[Any, ...], None]:
@@ -180,7 +180,8 @@ def network_learner(
                 terms = memory_loss(
                     written, embeddings, logits, marked, temperature=temperature, hold_confidence=True
                 )
-                return Loss((losses + memory_weight * sum(terms)).mean(), extra=written)
+                counted = (marked >= 0) | trust.any()  # With no target at all, only the labels teach.
+                return Loss((losses + memory_weight * sum(terms)).mean(where=counted), extra=written)
 
             return descend(optimizer, loss, variables, optimizer_state), None
 

@@ -158,3 +158,25 @@ def test_a_learner_that_is_not_traceable_takes_flows_of_any_length_and_any_state
     tuned = tune(listing, sst_b, [], [np.array([0, 1, 1]), np.array([1, 0])], evaluate=len)
     assert (tuned.state, tuned.scores.tolist()) == ([[0, 0, 1], [1, 1]], [1, 2])
     assert tuned.log.taught.tolist() == [[False, True, False], [False, True, False]]
+
+
+def test_a_strategy_and_an_update_get_the_context_that_they_name_and_a_mask_stops_learning():
+    context = {
+        "videos": np.array([[0, 0, 1]]),
+        "times": np.float32([[0, 2, 5]]),
+        "mask": np.array([[1, 0, 1]]) > 0,
+    }
+    learner = Learner(
+        lambda state, features: jnp.full((3, 2), 0.5),
+        lambda state, features, desired, times: desired * times[:, None] + 1,
+    )
+    tuned = tune(
+        learner,
+        lambda outputs, videos: jnp.eye(2)[videos],
+        jnp.zeros((3, 2)),
+        np.ones((1, 3, 1)),
+        context=context,
+    )
+    assert tuned.state.tolist() == [[1, 1], [2, 2], [1, 6]]
+    with pytest.raises(InputError, match="update needs times"):
+        tune(learner, lambda outputs: outputs, jnp.zeros((3, 2)), np.ones((1, 3, 1)))

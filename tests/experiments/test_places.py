@@ -1,9 +1,11 @@
 """The new-places experiment, on rendered toys."""
 
 import json
+import os
 import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -14,22 +16,21 @@ from tcoh.data import places
 from tcoh.data.footage import read_frames
 from tcoh.experiments.config.reading import load_experiment
 from tcoh.experiments.jobs.job import run_job
+from tcoh.experiments.jobs.kinds import find_methods
 
 pytestmark = pytest.mark.usefixtures("kept_traces")
 
 SHORT = {
     "runs": 2,
     "head_training.steps": 100,
+    "strategies": "sst_p,asot,stata,pt_map,lame,head/roid,head/t3a,sst_a,every_label",
+    "places.online": 2,
     "search.t3a.supports": "1,100",
-    "search.tent.learning_rate": "0.001,0.1",
-    "label_spreading.neighbours": 5,
-    "label_spreading.alpha": 0.8,
-    "label_spreading.weight": 1.0,
-    "balanced_self_training.share": 0.5,
-    "balanced_self_training.weight": 1.0,
+    "search.roid.learning_rate": "0.001,0.1",
+    "roid.decay": 0.99,
 }
 OWN = """
-import jax, jax.numpy as jnp, tcoh
+import jax, jax.numpy as jnp, numpy as np, tcoh
 
 def pooled(images, *, cells):
     return 1e6 * images.reshape(len(images), cells, -1, cells, 32 // cells, 3).mean(axis=(2, 4))
@@ -39,6 +40,22 @@ def constant(features, labels, classes, key, *, answer=0):
     predict = lambda state, features: jnp.tile(state, (len(features), 1))
     update = lambda state, features, desired: desired.mean(axis=0)
     return tcoh.Learner(predict, update), jnp.eye(classes)[answer]
+
+SEEN = []
+
+def spy(outputs, videos, times, support, scenes):
+    jax.debug.callback(lambda *arrays: SEEN.append(arrays), videos, times, support.labels, scenes)
+    return outputs
+
+def theirs(features, labels, classes, videos, times):
+    home = features, labels, videos, times
+
+    def update(state, stream, desired, videos, times):
+        given = stream, np.full(len(stream), -1), videos + 100, times
+        return tcoh.sst_p(*map(np.concatenate, zip(home, given)), classes=classes).classifier
+
+    start = tcoh.sst_p(*home, classes=classes, settings=tcoh.PlaceSettings(rounds=0)).classifier
+    return tcoh.Learner(lambda classifier, features: classifier(features), update, traceable=False), start
 
 def guess(outputs, features, key, *, weight=1.0):
     assert len(features) == len(outputs)
@@ -62,12 +79,100 @@ def finished(toy_places, tmp_path_factory):
 def test_five_label_free_methods_and_more_are_compared_from_the_fitted_start(finished):
     _, summary, curves = finished
     assert list(curves) == ["model", "strategy", "test_set", "run", "batch", "accuracy"]
-    assert (curves.strategy[0], curves.strategy.nunique(), len(curves)) == ("sst_p", 7, 28)
+    assert (curves.strategy[0], curves.strategy.nunique(), len(curves)) == ("sst_p", 9, 36)
     starts = curves.query("batch == 1 and model == 'kernel'").groupby("run").accuracy
     assert (starts.max() - starts.min()).max() < 0.03
     ends = curves[curves.batch == 2].groupby("strategy").accuracy.mean()
     assert ends["every_label"] > starts.mean().mean() + 0.1
-    assert "odd splits" in summary
+    assert all(heading in summary for heading in ("odd splits", "segmental F1", "online", "forgetting"))
+
+
+@pytest.mark.slow
+def test_a_grid_in_one_call_scores_as_its_points_do_alone(finished, toy_places, tmp_path):
+    tried = pd.read_csv(finished[0] / "search.csv").query("strategy == 'asot'").sort_values("accuracy")
+    assert tried.accuracy.nunique() > 5
+    for number, (settings, accuracy) in enumerate(tried[["settings", "accuracy"]].values[[0, 70, -1]]):
+        point = dict(setting.split("=") for setting in settings.split()) | {"places.online": 0}
+        _, alone = run(toy_places, tmp_path / str(number), runs=1, strategies="asot", **point)
+        assert alone.accuracy.iloc[-1] == pytest.approx(accuracy, abs=0.011)
+
+
+@pytest.mark.slow
+def test_splits_and_seeds_under_vmap_on_two_devices_score_as_they_do_one_by_one(
+    finished, toy_places, tmp_path, as_user
+):
+    flags = {"data.folder": toy_places, "backbone.name": "histograms", "sweep.seed": "0,1", "chunk": 2}
+    flags |= {key: value for key, value in SHORT.items() if "t3a" not in key}
+    flags |= {"strategies": "sst_p,pt_map,head/roid", "places.online": 0}
+    arguments = [f"--config.{key}={value}" for key, value in flags.items()]
+    variables = {"JAX_NUM_CPU_DEVICES": "2", "XLA_FLAGS": os.environ["XLA_FLAGS"]}
+    as_user("-m", "tcoh", "run", "--config=places", "--workdir=job", *arguments, **variables)
+    together = pd.read_csv(tmp_path / "job/curves.csv").pivot(
+        index=["strategy", "run", "batch"], columns="test_set", values="accuracy"
+    )
+    alone = finished[2].set_index(["strategy", "run", "batch"]).accuracy[together.index]
+    assert list(together["seed=0/test"]) == pytest.approx(list(alone), abs=0.021)
+    assert list(together["seed=0/test"]) != list(together["seed=1/test"])
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("lab", "lab.parts"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/parts.py").write_text(OWN)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("own_code")
+def test_a_users_method_gets_the_whole_stream_with_its_videos_and_times(toy_places, tmp_path):
+    own = {
+        "strategies": "lab.parts:spy,lab.parts:theirs/self_taught",
+        "kernel.weight": 0.1,
+        "places.online": 3,
+    }
+    _, curves = run(toy_places, tmp_path / "job", runs=1, **own)
+    seen = sorted(sys.modules["lab.parts"].SEEN, key=lambda arrays: len(arrays[0]))
+    assert [len(arrays[0]) for arrays in seen] == [
+        90,
+        180,
+        270,
+    ]  # Three places, each with 18 frames of five toys.
+    videos, times, labels, scenes = seen[-1]
+    assert videos.tolist() == np.arange(3).repeat(90).tolist()
+    np.testing.assert_allclose(times, np.tile(np.arange(90) / 5, 3), atol=1e-5)
+    assert (labels.tolist(), scenes.shape) == (np.arange(5).repeat(30).tolist(), (270, 209))
+    assert curves.query("strategy == 'self_taught'").accuracy.min() > 0.2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pretrained")
+def test_a_tuned_network_and_frigates_head_learn_the_toys(toy_places, tmp_path):
+    changes = {"backbone.name": "auto", "backbone.size": 56, "trunk.blocks": 1, "network.steps": 10}
+    changes |= {
+        "frigate.learning_rate": 0.001,
+        "places.online": 0,
+        "strategies": "network/sst_p,mobilenet/frigate",
+    }
+    _, curves = run(toy_places, tmp_path, runs=1, **changes)
+    network, frigate = (list(curves[curves.model == model].accuracy) for model in ("network", "mobilenet"))
+    assert 0.4 < network[0] < network[1]
+    assert frigate[0] == frigate[1] > 0.3
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "named"),
+    [
+        ("places", {"strategies": "mobilenet/sst_a"}, "mobilenet/frigate"),
+        ("places", {"strategies": "network/sst_p", "network.tuned": "all"}, "lora"),
+        ("demo", {"strategies": "network/sst_a"}, "experiment places"),
+        ("demo", {"strategies": "htm/sst_p"}, "experiment places"),
+    ],
+)
+def test_a_method_that_cannot_run_is_refused_at_once(config, changes, named):
+    with pytest.raises(InputError, match=named):
+        find_methods(load_experiment(config, changes).config)
 
 
 @pytest.mark.slow
@@ -106,11 +211,8 @@ def test_sst_p_scores_what_fit_tune_and_evaluate_do(finished, toy_places, tmp_pa
 
 
 @pytest.mark.slow
-def test_a_config_names_a_users_own_strategy_learner_and_backbone(toy_places, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "lab.parts", raising=False)
-    (tmp_path / "lab").mkdir()
-    (tmp_path / "lab/parts.py").write_text(OWN)
+@pytest.mark.usefixtures("own_code")
+def test_a_config_names_a_users_own_strategy_learner_and_backbone(toy_places, tmp_path):
     own = {
         "strategies": "sst_p,lab.parts:guess,lab.parts:constant/sst_b",
         "backbone.name": "lab.parts:pooled",

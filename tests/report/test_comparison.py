@@ -54,19 +54,30 @@ def report(capsys):
 A, B = [0.6, 0.7, 0.9, 0.55, 0.8], [0.62, 0.73, 0.91, 0.59, 0.8]
 
 
-@pytest.mark.parametrize("cases", [("", ""), ("seed=0", "seed=1")])
-def test_seeds_are_pooled_and_differences_are_paired(job, report, cases):
-    first = job("one", {"a": A[:3], "b": B[:3]}, cases[0])
-    second = job("two", {"b": B[3:], "a": A[3:]}, cases[1], seed=1)
-    a, b = report(first, second).itertuples()
+@pytest.mark.parametrize("case", ["", "seed={}"])
+def test_the_runs_of_a_seed_share_a_start_so_seeds_are_pooled_and_paired_as_wholes(job, report, case):
+    jobs = [
+        job(f"{seed}", {"a": [a - 0.05, a + 0.05], "b": [b, b]}, case.format(seed), seed=seed)
+        for seed, (a, b) in enumerate(zip(A, B, strict=True))
+    ]
+    a, b = report(*jobs).itertuples()
     low, high = stats.ttest_rel(B, A).confidence_interval()
-    assert (b.seeds, b.runs, b.against, b.pairs, b.test_set) == (2, 5, "htm/a", 5, "t")
+    assert (b.seeds, b.runs, b.against, b.pairs, b.test_set) == (5, 10, "htm/a", 5, "t")
     np.testing.assert_allclose([b.difference, b.difference_interval], [2, 50 * (high - low)], atol=1e-3)
     low, high = stats.ttest_1samp(A, 0).confidence_interval()
     np.testing.assert_allclose(
         [a.start, a.accuracy, a.gain, a.accuracy_interval], [50, 71, 21, 50 * (high - low)], atol=1e-3
     )
-    assert report(first, second, "--against=b").difference[0] == -2
+    assert report(*jobs, "--against=b").difference[0] == -2
+
+
+def test_few_splits_get_their_range_and_another_measure_can_be_asked_for(job, report, capsys):
+    workdir = job("one", {"a": A[:3]}, kind="places")
+    assert "$73.3$ ($60.0$ to $90.0$)" in report(workdir, form="latex")
+    assert report(workdir).loc[0, ["gain_low", "gain_high", "gain_count"]].tolist() == [10, 40, 3]
+    assert report(workdir, "--measure=frame_accuracy").accuracy[0] == 100
+    assert main(["report", workdir, "--format=csv", "--measure=edit"]) == 2
+    assert "frame_accuracy" in capsys.readouterr().err
 
 
 def test_a_split_counts_once_however_many_seeds_repeat_it(job, report):

@@ -2,14 +2,14 @@ import jax
 import numpy as np
 from scipy import special
 
-from tcoh.strategies.lame import lame, neighbour_affinities
+from tcoh.strategies.lame import lame, neighbour_links
 
 
 def test_affinities_by_hand():
     angles = np.radians([0, 10, 30, 180])
     features = np.stack([np.cos(angles), np.sin(angles)], axis=1) * [[1], [9], [0.1], [2]]
     expected = [[0, 1, 0, 0], [1, 0, 0.5, 0], [0, 0.5, 0, 0.5], [0, 0, 0.5, 0]]
-    np.testing.assert_array_equal(neighbour_affinities(features, 1), expected)
+    np.testing.assert_array_equal(neighbour_links(features, 1).sums(jax.numpy.eye(4)), expected)
 
 
 def test_two_frames_reach_the_minimum_found_by_grid_search():

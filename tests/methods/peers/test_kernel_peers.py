@@ -1,9 +1,7 @@
 import jax
 import numpy as np
-import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
-from tcoh.methods.peers.transductive import balanced_self_training, label_spreading
 
 from tcoh import Targets
 from tcoh.methods.peers.kernel import kernel_learner
@@ -28,14 +26,9 @@ def test_the_kernel_learner_is_a_ridge_regression_on_the_labelled_and_the_newest
         )
 
 
-@pytest.mark.parametrize(
-    ("peer", "settings"),
-    [(balanced_self_training, {"share": 1, "by_class": False}), (label_spreading, {"neighbours": 5})],
-)
-def test_centring_lets_a_peer_see_through_a_places_offset(peer, settings):
-    truth, files = np.arange(80) // 10 % 2, np.arange(80) // 40
-    points = np.float32(np.eye(2)[truth] + 0.1 * RNG.normal(size=(80, 2)) + np.outer(files, [2, -2]))
-    labels = np.where(files == 0, truth, -1)
-    centred, plain = (peer(points, labels, files, centred=centred, **settings) for centred in (True, False))
-    assert centred[0].tolist() == truth.tolist() != plain[0].tolist()
-    assert centred[1].tolist() == [1] * 40 + [0.1] * 40
+def test_padded_labels_change_nothing():
+    outputs = []
+    for labels in ([0, 1, 2], [0, 1, 2, -1, -1]):
+        learner, state = kernel_learner(POINTS[: len(labels)], np.array(labels), 3, 8)
+        outputs.append(learner.predict(learner.update(state, POINTS[8:], DESIRED[8:]), POINTS))
+    np.testing.assert_allclose(*outputs, atol=1e-5)

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tcoh.methods.peers import ma_dnn, mean_teacher, t3a, tent
+from tcoh import Targets
+from tcoh.methods.peers import ma_dnn, mean_teacher, roid, t3a, tent
 from tcoh.methods.peers.common import shuffled_minibatches
+from tcoh.methods.peers.frigate import frigate
+from tcoh.methods.peers.roid import frame_weights, soft_likelihood_ratio
 
 RNG = np.random.default_rng(0)
 FLOW = RNG.normal(size=(23, 2, 3)).astype(np.float32)
@@ -53,7 +56,7 @@ def start(variables):
     return lambda peer, **settings: peer(Tiny(), variables, KEY, LABELLED, np.array([2]), **settings)
 
 
-@pytest.mark.parametrize("peer", [tent, mean_teacher, ma_dnn])
+@pytest.mark.parametrize("peer", [tent, mean_teacher, ma_dnn, roid])
 def test_the_first_predictions_are_the_models(peer, start, variables):
     learner, state = start(peer)
     assert_close(
@@ -158,3 +161,34 @@ def test_the_memory_loss_learns_from_the_flow_and_its_memory_only_from_labels(st
         *(state.variables["params"]["head"]["kernel"] for state in (with_loss, without)), atol=1e-6
     )
     assert with_loss.carried.keys.any(axis=1).tolist() == [False, False, True]
+
+
+def test_roids_weights_and_loss_by_hand():
+    """The first frame is the most diverse and certain, and the second is just like the recent outputs."""
+    logits = np.log(np.float32([[0.1, 0.9], [0.5, 0.5], [0.6, 0.4]]))
+    np.testing.assert_allclose(frame_weights(logits, np.float32([0.5, 0.5])), [np.e**3, 0, 0], rtol=1e-5)
+    np.testing.assert_allclose(
+        soft_likelihood_ratio(logits), [-0.8 * np.log(9), 0, -0.2 * np.log(1.5)], atol=1e-4
+    )
+
+
+def test_roid_moves_only_the_norms_falls_back_to_its_source_and_never_sees_padding(start, variables):
+    def params(frames, decay=0.99):
+        learner, state = start(roid, learning_rate=0.1, minibatch=8, decay=decay)
+        targets = Targets(np.zeros((23, 3)), undecided=np.arange(23) < 17)
+        return jax.jit(learner.update)(state, frames, targets).variables["params"]
+
+    after, before = params(FLOW), variables["params"]
+    assert_close(after["head"], before["head"])
+    assert np.abs(after["norm"]["scale"] - before["norm"]["scale"]).max() > 0.01
+    assert_close(params(np.concatenate([FLOW[:17], np.nan * FLOW[17:]])), after)
+    assert_close(params(FLOW, decay=0.0), before)
+
+
+def test_frigates_head_learns_what_no_line_divides_and_never_sees_padding():
+    corners = RNG.choice([-1, 1], (40, 2)).astype(np.float32)
+    labels = (corners.prod(axis=1) > 0).astype(int)
+    learner, state = frigate(
+        KEY, np.vstack([corners, np.full((8, 2), np.nan)]), np.append(labels, [-1] * 8), 2
+    )
+    assert learner.predict(state, corners).argmax(axis=1).tolist() == labels.tolist()
