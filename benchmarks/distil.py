@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from absl import app, flags
-from real_sets import BACKBONE, SPLICED, UNBROKEN, encoded_set, fitted_and_tuned, spaced
+from real_sets import BACKBONE, SPLICED, encoded_set, fitted_and_tuned, spaced
+from unbroken_sets import TASKS
 
 from tcoh.classifier.assessing import classify
 from tcoh.classifier.learning import Tuner
@@ -20,7 +21,7 @@ from tcoh.io.compilations import cache_compilations
 _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "The folder that holds footage/ and natural/.", required=True
 )
-_SETS = flags.DEFINE_list("sets", [*UNBROKEN, *SPLICED], "The sets to measure.")
+_SETS = flags.DEFINE_list("sets", [*TASKS, *SPLICED], "The sets to measure.")
 _OUT = flags.DEFINE_string("out", None, "A CSV for every split's figures.")
 _PARTS = 6  # Of a video that is both streamed and tested. The student is tested on two, and sees the others.
 

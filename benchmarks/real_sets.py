@@ -21,7 +21,6 @@ BACKBONE = flags.DEFINE_string("backbone", "auto", "As for `tcoh fit`.")
 SPLITS = flags.DEFINE_integer("splits", None, "The most splits of each set. Default: all.", lower_bound=1)
 
 
-UNBROKEN = ("kerb/home", "presence/home", "presence/away", "trains/away", "cycling/away", "tools/away")
 SPLICED = ("cutlery", "gestures", "letters", "parking", "signs")
 
 

@@ -1,7 +1,6 @@
 """The splits of the unbroken footage, as a user's files. docs/reference/data.md has the protocol."""
 
 import functools
-import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +12,12 @@ from PIL import Image
 
 import tcoh
 from tcoh.data.footage import write_video
-from tcoh.data.places.sets import unpacked
+from tcoh.data.places.sets import PlaceSet, unpacked
+from tcoh.data.places.splits import split_of, turns_of
 
 TASKS = ("kerb/home", "presence/home", "presence/away", "trains/away", "cycling/away", "tools/away")
 _SIDE, _TICKS = 224, 120
-_SHORTEST_SEGMENT, _MOST_LABELS = 4, 20
-_SEGMENTS = {"home": 1, "away": 3}  # That are labelled, for each class.
+_SHORTEST_SEGMENT = 4
 _SCRATCH = tempfile.TemporaryDirectory(prefix="tcoh-unbroken-")
 
 
@@ -39,41 +38,16 @@ def read_set(folder: Path) -> pd.DataFrame:
     kinds = frames[["place", "take", "state"]]
     segments = (kinds != kinds.shift()).any(axis=1).cumsum()
     frames["segment"] = segments.where(segments.groupby(segments).transform("size") >= _SHORTEST_SEGMENT, -1)
-    return frames.assign(path=[str(root / path) for path in frames.path], streamed=frames["take"] % 2 == 0)
+    return frames.assign(path=[str(root / path) for path in frames.path])
 
 
 def splits_of(frames: pd.DataFrame, task: str) -> Iterator[Split]:
-    segments, places = frames[frames.segment >= 0].drop_duplicates("segment"), list(frames.place.unique())
-    homes = [
-        place
-        for place, of_place in segments.groupby("place", sort=False)
-        if of_place[of_place.streamed].state.nunique() > 1
-        and (task == "away" or of_place.state.value_counts().min() > 1)
-    ]
-    for home in homes:
-        takes = frames[(frames.place == home) & frames.streamed]["take"].unique()
-        for first in takes if task == "home" and len(homes) == 1 else [0]:
-            offered = segments[segments.streamed & ((segments.place == home) | (task == "away"))]
-            distances = (offered.place.map(places.index) - places.index(home)) % len(places)
-            offered = offered.iloc[np.lexsort((offered["take"] < first, distances))]
-            nearest = offered[offered.place == offered.groupby("state").place.transform("first")]
-            yield _split(frames, nearest.groupby("state").head(_SEGMENTS[task]), task)
-
-
-def _split(frames: pd.DataFrame, chosen: pd.DataFrame, task: str) -> Split:
-    learned = frames[frames.place.isin(chosen.place) == (task == "home")]
-    is_lone = learned.groupby("place")["take"].transform("max") == 0
-    is_tested = (
-        (~learned.streamed | is_lone)
-        & ~learned.segment.isin(chosen.segment)
-        & learned.state.isin(chosen.state)
-    )
-    clips = [frames[frames.segment == segment] for segment in chosen.segment]
-    return Split(
-        [clip[:: math.ceil(len(clip) / _MOST_LABELS)] for clip in clips],
-        [video for _, video in learned[learned.streamed].groupby(["place", "take"])],
-        learned[is_tested],
-    )
+    clips = frames.groupby(["place", "take"], sort=False).indices
+    labels = np.unique(frames.state, return_inverse=True)[1]
+    footage = PlaceSet(task, labels, list(clips.values()), [place for place, _ in clips], [])
+    for number in range(len(turns_of(footage))):
+        labelled, videos, test, _ = split_of(footage, number)
+        yield Split(*([frames.iloc[rows] for rows in part] for part in (labelled, videos)), frames.iloc[test])
 
 
 def accuracy_of(model: tcoh.Model, split: Split) -> float:
