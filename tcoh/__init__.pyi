@@ -8,6 +8,7 @@ from .core.guard import Guard as Guard
 from .core.loop import Tuned as Tuned
 from .core.loop import tune as tune
 from .core.seam import Learner as Learner
+from .core.seam import Support as Support
 from .core.seam import TakesTargets as TakesTargets
 from .core.seam import Targets as Targets
 from .errors import InputError as InputError

@@ -20,7 +20,7 @@ Weights = dict[str, Any]
 Tail = Callable[[Weights, Array], Float[Array, "time feature"]]  # From weights and tokens to embeddings.
 
 PARTS = ("norms", "lora", "blocks")
-_RATES = {"norms": 0.01, "lora": 0.002, "blocks": 5e-5, "head": 0.002}
+_RATES = {"norms": 0.01, "lora": 0.0006, "blocks": 5e-5, "head": 0.002}
 PENALTY = 1.0  # Of the head's regression.
 _SHARPNESS = 6  # Of the logits, for a regression's scores.
 _REPLAY = 4  # One frame in this many of a minibatch is a labelled one.
@@ -100,9 +100,9 @@ def network_learner(
     labels: Int[Array, " labelled"],
     classes: int,
     *,
-    tuned: str = "lora",
+    tuned: str = "norms",
     rank: int = 8,
-    steps: int = 100,
+    steps: int = 80,
     minibatch: int = 32,
     pace: float = 1.0,
     memory_weight: float = 0.0,

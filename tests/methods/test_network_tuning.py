@@ -36,7 +36,7 @@ def tuned(targets=None, labels=None, **settings):
     return state, (learner.predict(state, trunk(truth)).argmax(axis=1) == truth).mean()
 
 
-@pytest.mark.parametrize(("part", "pace"), [("lora", 10), ("blocks", 400)])
+@pytest.mark.parametrize(("part", "pace"), [("lora", 30), ("blocks", 400)])
 def test_tuning_finds_what_the_frozen_network_is_blind_to(part, pace):
     assert tuned(tuned=part, pace=pace, memory_weight=0.1)[1] == 1
 
@@ -48,7 +48,7 @@ def test_the_norms_alone_cannot_and_nothing_else_moves():
 
 
 def test_with_no_targets_only_the_labels_teach():
-    assert tuned(tcoh.Targets(1 - np.eye(2)[np.arange(40) % 2], 0.0), pace=10)[1] == 1
+    assert tuned(tcoh.Targets(1 - np.eye(2)[np.arange(40) % 2], 0.0), tuned="lora", pace=30)[1] == 1
 
 
 @pytest.mark.parametrize("part", PARTS)

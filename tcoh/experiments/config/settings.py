@@ -224,7 +224,7 @@ DEFAULTS = flatten(
         **{name: {"weight": 0.1} | settings_of(peer) for name, peer in PEERS.items()},
         "mobilenet": {"name": "timm/mobilenetv2_100.ra_in1k"},
         "frigate": settings_of(frigate),
-        "trunk": {"blocks": 4, "augmented": 1},
+        "trunk": {"blocks": 4, "augmented": 2},
         "network": settings_of(network_learner),
     }
 )
