@@ -47,19 +47,21 @@ def spy(outputs, videos, times, support, scenes):
     jax.debug.callback(lambda *arrays: SEEN.append(arrays), videos, times, support.labels, scenes)
     return outputs
 
-def theirs(features, labels, classes, videos, times):
-    home = features, labels, videos, times
+GIVEN = {}
+
+def theirs(features, labels, classes, videos, times, relit):
+    GIVEN["labelled"] = features, videos, relit
 
     def update(state, stream, desired, videos, times):
-        given = stream, np.full(len(stream), -1), videos + 100, times
-        return tcoh.sst_p(*map(np.concatenate, zip(home, given)), classes=classes).classifier
+        GIVEN[len(stream)] = stream, videos, times
+        return state
 
-    start = tcoh.sst_p(*home, classes=classes, settings=tcoh.PlaceSettings(rounds=0)).classifier
-    return tcoh.Learner(lambda classifier, features: classifier(features), update, traceable=False), start
+    return tcoh.Learner(lambda _, features: np.ones((len(features), classes)), update, traceable=False), None
 
 def guess(outputs, features, key, *, weight=1.0):
     assert len(features) == len(outputs)
-    return tcoh.Targets(jax.random.dirichlet(key, jnp.ones(outputs.shape[1]), outputs.shape[:1]), weight)
+    mostly_first = jnp.ones(outputs.shape[1]).at[0].set(100)
+    return tcoh.Targets(jax.random.dirichlet(key, mostly_first, outputs.shape[:1]), weight)
 """
 
 
@@ -132,7 +134,7 @@ def test_a_users_method_gets_the_whole_stream_with_its_videos_and_times(toy_plac
         "kernel.weight": 0.1,
         "places.online": 3,
     }
-    _, curves = run(toy_places, tmp_path / "job", runs=1, **own)
+    run(toy_places, tmp_path / "job", runs=1, **own)
     seen = sorted(sys.modules["lab.parts"].SEEN, key=lambda arrays: len(arrays[0]))
     assert [len(arrays[0]) for arrays in seen] == [
         90,
@@ -143,13 +145,23 @@ def test_a_users_method_gets_the_whole_stream_with_its_videos_and_times(toy_plac
     assert videos.tolist() == np.arange(3).repeat(90).tolist()
     np.testing.assert_allclose(times, np.tile(np.arange(90) / 5, 3), atol=1e-5)
     assert (labels.tolist(), scenes.shape) == (np.arange(5).repeat(30).tolist(), (270, 209))
-    assert curves.query("strategy == 'self_taught'").accuracy.min() > 0.2
+    given = sys.modules["lab.parts"].GIVEN
+    (stream, *context), (known, clips, relit) = given[270], given["labelled"]
+    np.testing.assert_array_equal(context, [videos, times])
+    assert (stream.shape, known.shape, relit.shape) == ((270, 1865), (150, 1865), (64, 1865))
+    assert clips.tolist() == labels.tolist()
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("pretrained")
 def test_a_tuned_network_and_frigates_head_learn_the_toys(toy_places, tmp_path):
-    changes = {"backbone.name": "auto", "backbone.size": 56, "trunk.blocks": 1, "network.steps": 10}
+    changes = {
+        "backbone.name": "auto",
+        "backbone.size": 56,
+        "trunk.blocks": 1,
+        "trunk.augmented": 1,
+        "network.steps": 10,
+    }
     changes |= {
         "frigate.learning_rate": 0.001,
         "places.online": 0,

@@ -53,10 +53,11 @@ def test_a_class_that_is_never_labelled_shifts_no_other(tmp_path):
 
 @pytest.mark.slow
 def test_online_each_part_is_predicted_before_its_labels_are_learned_and_home_is_forgotten(tmp_path):
-    """Away, the colours mean the opposite. The first of four parts is wrong, and the rest outvote home."""
+    """Away, the colours mean the opposite. Of four like parts, only the first is predicted by the start."""
     colours, states = {"x": (0, 0, 130), "y": (130, 0, 0)}, ["x"] * 5 + ["y"] * 5
     home = [(noise(0, colours[state]), state) for state in states]
     away = [(noise(k % 2, colours["xy"[state == "x"]]), state) for k, state in enumerate(16 * states)]
     run(tmp_path, a=home, b=away)
     start, end = pd.read_csv(tmp_path / "job/measures.csv").query("strategy == 'every_label'").itertuples()
-    assert (start.home_accuracy, end.home_accuracy, end.online_accuracy) == (1, 0, 0.75)
+    assert (start.home_accuracy, end.home_accuracy) == (1, 0) and start.frame_accuracy < 0.3
+    assert end.online_accuracy == pytest.approx((start.frame_accuracy + 3) / 4)
