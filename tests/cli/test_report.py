@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from tcoh.report.summary import ONE_START
+
 SAMPLE = Path(__file__).parents[1] / "samples/workdir_1"
 
 
@@ -16,7 +18,8 @@ def test_a_saved_job_is_redrawn_also_after_a_spreadsheet_saved_it(tcoh, workdir)
     (workdir / "summary.md").unlink()
     (workdir / "curves.csv").write_text((SAMPLE / "curves.csv").read_text(), "utf-8-sig", newline="\r\n")
     assert tcoh("report", workdir).code == 0
-    assert (workdir / "summary.md").read_bytes() == (SAMPLE / "summary.md").read_bytes()
+    redrawn, note = (workdir / "summary.md").read_bytes(), f"{ONE_START}\n\n".encode()
+    assert note in redrawn and redrawn.replace(note, b"") == (SAMPLE / "summary.md").read_bytes()
     assert Image.open(workdir / "curves.png").width > 500
 
 

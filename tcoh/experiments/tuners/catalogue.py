@@ -146,7 +146,10 @@ def _method(config: ConfigDict, model_name: str, name: str) -> Method:
     if model_name == "mobilenet" and not tuner:
         raise InputError(f"the model mobilenet learns nothing from {name}. Write it as mobilenet/frigate.")
     if config.experiment != "places" and (lacking := {*needed} & {*_OF_FOOTAGE}):
-        raise InputError(f"{model_name}/{name} needs {min(lacking)}, which only the experiment places offers")
+        advice = f" Write it as kernel/{name}." * (name in TUNERS)
+        raise InputError(
+            f"{model_name}/{name} needs {min(lacking)}, which only the experiment places offers.{advice}"
+        )
     for need in needed if model.offers is not None else ():
         if need not in (*_ALWAYS_OFFERED, *_OF_FOOTAGE, *(model.offers or ())):
             choices = " or ".join(
