@@ -1,6 +1,6 @@
 # The paper's main experiment from five starts, so that an interval covers the pre-training too.
 # tcoh run --config=norb_htm_seeds --workdir=runs/norb_htm_seeds
-# Five minutes on one core. Pool the seeds with: tcoh report runs/norb_htm_seeds --format=markdown
+# Two minutes on one core. Pool the seeds with: tcoh report runs/norb_htm_seeds --format=markdown
 data: {name: norb}
 runs: 2
 strategies: [supt, sst_b, sst_a]
