@@ -29,7 +29,7 @@ def test_the_guides_study_ends_in_the_table_that_the_page_shows(as_user, tmp_pat
         return re.sub(r"\$.*?\$| +", "", table)
 
     def accuracies(table):
-        return [float(row.split("&")[5].strip(" $").split()[0]) for row in table.splitlines() if "$" in row]
+        return [float(re.search(r"[\d.]+", row.split("&")[5])[0]) for row in table.splitlines() if "$" in row]
 
     assert outline(printed) == outline(shown)
     assert accuracies(printed) == pytest.approx(accuracies(shown), abs=6)
