@@ -19,9 +19,10 @@ if ((${SLURM_NTASKS:-1} > 1)); then
   set -- --distributed "$@"
 fi
 
-# B: sends the signal to this shell alone, which hears it only while it waits in `wait`.
+# B: sends the signal to this shell alone. scancel reaches the tasks, and not this shell. It is in the trap, so
+# that they stop even if the signal comes just before `wait`.
 out_of_time=false
-trap 'out_of_time=true' USR1
+trap 'out_of_time=true; scancel --signal=TERM "$SLURM_JOB_ID" || true' USR1
 # Compute nodes may have no network, so the job leaves the environment as it finds it.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
   .venv/bin/tcoh run --config="$config" --workdir="runs/$(basename "$config" .yaml)" "$@" &
@@ -30,8 +31,7 @@ status=0
 wait $step || status=$?
 $out_of_time || exit $status
 
-# This reaches the tasks, and not this shell. They get three minutes to save.
-scancel --signal=TERM "$SLURM_JOB_ID" || true
+# The tasks get three minutes to save.
 for _ in {1..180}; do
   kill -0 $step 2>/dev/null || break
   sleep 1

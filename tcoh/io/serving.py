@@ -16,7 +16,8 @@ LOOPBACK = "127.0.0.1"
 @contextlib.contextmanager
 def listening(app: Any, port: int, flag: str, **options: Any) -> Iterator[int]:
     """On other threads. It gives the port, which for 0 is any that is free. The `options` are waitress's."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns whenever a request has to wait.
+    # It warns whenever a request has to wait, or is still waiting at the end.
+    logging.getLogger("waitress").setLevel(logging.ERROR)
     try:
         server = waitress.create_server(app, host=LOOPBACK, port=port, **options)
     except OSError as error:
