@@ -12,9 +12,10 @@ from pathlib import Path
 import pandas as pd
 from absl import app, flags
 
+from tcoh.report.summary import FEWEST_FOR_INTERVAL
+
 _CHECK = flags.DEFINE_bool("check", False, "Change nothing, and fail if a page is out of date.")
 _ROOT = Path(__file__).parents[1]
-_FEWEST_FOR_INTERVAL = 5
 _MARKED_TABLE = re.compile(r"^(<!-- table: (\w+) -->\n)(?:\|.*\n)*", re.MULTILINE)
 
 
@@ -40,7 +41,7 @@ def figure(name: str, test_set: str, method: str, column: str = "accuracy", bare
 
     if pd.isna(interval) or (column == "start" and not interval) or bare:  # Such a start is all the runs'.
         return text(mean)
-    if row.get(f"{stored}_count", _FEWEST_FOR_INTERVAL) < _FEWEST_FOR_INTERVAL and column != "error":
+    if row.get(f"{stored}_count", FEWEST_FOR_INTERVAL) < FEWEST_FOR_INTERVAL and column != "error":
         return f"{text(mean)} ({text(row[f'{stored}_low'])} to {text(row[f'{stored}_high'])})"
     return f"{text(mean)} ± {interval:.1f}"
 

@@ -25,6 +25,11 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def _grid(panels: int) -> tuple[int, int]:
+    columns = 2 if panels == 4 else min(panels, 3)
+    return -(-panels // columns), columns
+
+
 @mpl.rc_context(PLAIN_TEXT)
 def plot_curves(curves: pd.DataFrame, title: str, across: str, *, log: bool = False) -> bytes:
     """One panel for each test set, and one line for each method or, if there is only one, for each case."""
@@ -32,8 +37,7 @@ def plot_curves(curves: pd.DataFrame, title: str, across: str, *, log: bool = Fa
     if case.nunique() > 1 and len(curves.groupby(["model", "strategy"])) == 1:
         curves = curves.assign(strategy=case, test_set=curves.strategy + " on " + test_set)
     panels = curves.groupby("test_set", sort=False)
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = -(-len(panels) // columns)
+    rows, columns = _grid(len(panels))
     figure = Figure(figsize=(4.4 * columns + 2.2, 3.2 * rows + 0.9), layout="constrained")
     methods = list(dict.fromkeys(zip(curves.model, curves.strategy, strict=True)))
     styles = dict(zip(methods, itertools.cycle(itertools.product("os^", _COLOURS))))
@@ -72,8 +76,7 @@ def plot_curves(curves: pd.DataFrame, title: str, across: str, *, log: bool = Fa
 def plot_splits(curves: pd.DataFrame, title: str) -> bytes:
     """A panel for each test set, and a row for each method: its start, its end, and each split's end."""
     panels, methods = curves.groupby("test_set", sort=False), len(curves.groupby(["model", "strategy"]))
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = -(-len(panels) // columns)
+    rows, columns = _grid(len(panels))
     figure = Figure(figsize=(5.2 * columns + 1, (0.28 * methods + 1) * rows + 1), layout="constrained")
     for place, (test_set, tested) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, place, title=test_set, xlabel="balanced accuracy, %")

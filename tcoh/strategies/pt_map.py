@@ -10,14 +10,14 @@ from tcoh.strategies.stream import TINY, Features, Mask, Videos, aligned, class_
 _STEPS, _SCALINGS = 20, 20
 
 
-def sinkhorn(logits: Outputs, groups: Videos, mask: Mask, scalings: int = _SCALINGS) -> Outputs:
+def sinkhorn(logits: Outputs, groups: Videos, mask: Mask) -> Outputs:
     """Scales exp(logits) so that each row sums to 1, and the classes have equal shares in each group."""
 
     def scale(_: int, z: Outputs) -> Outputs:
         z /= group_means(z, groups, mask) + TINY
         return z / z.sum(axis=1, keepdims=True)
 
-    return jax.lax.fori_loop(0, scalings, scale, jax.nn.softmax(logits) + TINY)
+    return jax.lax.fori_loop(0, _SCALINGS, scale, jax.nn.softmax(logits) + TINY)
 
 
 def pt_map(

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tcoh.classifier.assessing import classify
 from tcoh.classifier.model import MOST_FRAMES
 from tcoh.core.arrays import Features, pad_rows
 from tcoh.core.loop import update_needs
@@ -158,4 +157,4 @@ def _beliefs(split: FittedSplit, videos: list[Rows], settings: dict[str, Any]) -
     encoded, rows = split.starts.encoded, np.concatenate(videos)
     learner, tuner = solvers.sst_p(encoded, split.starts.clips, **settings)
     tuner = learner.update(tuner, rows, None, encoded.context(videos, ())["videos"])
-    return classify(tuner.solve(), encoded.embeddings[rows])
+    return learner.predict(tuner, rows)
