@@ -3,5 +3,6 @@
 # On one core, two minutes for each 1,000 frames, and two for each split. Unbroken footage needs data.task.
 experiment: places
 places: {online: 0}
+backbone: {size: 168}  # At the usual 112 px, it gains much less in places that it never saw.
 strategies: [sst_p, network/sst_p]
 network: {tuned: norms, memory_weight: 0.5}

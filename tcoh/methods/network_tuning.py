@@ -10,6 +10,7 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from tcoh.core import ridge
 from tcoh.core.arrays import map_frames, matmul
 from tcoh.core.seam import Learner, Outputs, TakesTargets, Targets
 from tcoh.errors import unknown_choice
@@ -44,10 +45,14 @@ class NetworkState(NamedTuple):
     key: PRNGKeyArray
 
 
-def no_changes(key: PRNGKeyArray, weights: Weights, tuned: str, rank: int) -> dict[str, Any]:
-    """By the path of each array that is tuned: zeros, or LoRA's two factors, whose product is zero."""
+def check_tuned(tuned: str) -> None:
     if tuned not in PARTS:
         raise unknown_choice("network.tuned", tuned, PARTS)
+
+
+def no_changes(key: PRNGKeyArray, weights: Weights, tuned: str, rank: int) -> dict[str, Any]:
+    """By the path of each array that is tuned: zeros, or LoRA's two factors, whose product is zero."""
+    check_tuned(tuned)
     arrays = flatten_dict(weights, sep="/")
     if tuned != "lora":
         return {
@@ -86,9 +91,9 @@ def fit_head(embeddings: Array, desired: Outputs, weights: Array) -> dict[str, A
         weights.repeat(views) / views,
     )
     centre, usual = (matmul(weights, part) / weights.sum() for part in (rows, desired))
-    weighted = (rows - centre).T * weights
-    scatter = matmul(weighted, rows - centre) + PENALTY * jnp.eye(width)
-    kernel = _SHARPNESS * jax.scipy.linalg.solve(scatter, matmul(weighted, desired), assume_a="pos")
+    weighted = (rows - centre).T * (weights * ridge.PENALTY / PENALTY)
+    fitted = ridge.ridge(matmul(weighted, rows - centre), jnp.ones(width))
+    kernel = _SHARPNESS * fitted.coefficients(matmul(weighted, desired))
     return {"centre": centre, "kernel": kernel, "bias": _SHARPNESS * usual}
 
 

@@ -14,7 +14,7 @@ from tcoh.features.registry import kind_of
 from tcoh.methods import peers
 from tcoh.methods.htm.hsr import hsr
 from tcoh.methods.lenet7.training import check_layers
-from tcoh.methods.network_tuning import PARTS
+from tcoh.methods.network_tuning import check_tuned
 from tcoh.methods.peers.frigate import frigate
 from tcoh.models.htm import HTM
 from tcoh.plugins import is_plugin, load_plugin, needs, settings_of
@@ -31,12 +31,14 @@ class Model(NamedTuple):
         tuning: Those of its learner.
         offers: Its learner's evidence. None stands for unknown.
         ignores: Settings in those sections, or in a peer's, that mean nothing to it.
+        takes_padding: Whether its learner passes over frames that have no target.
     """
 
     start: tuple[str, ...]
     tuning: tuple[str, ...]
     offers: tuple[str, ...] | None = ()
     ignores: tuple[str, ...] = ()
+    takes_padding: bool = False
 
 
 class NamedTuner(NamedTuple):
@@ -46,6 +48,7 @@ class NamedTuner(NamedTuple):
     # Makes its learner and state, of a network as in `peers`, or of `fit`'s model as in `solvers`.
     learner: Callable[..., tuple[Learner, State]]
     strategy: Strategy = self_taught  # The one that it runs under.
+    takes_padding: bool = False  # Whether padding changes nothing for it.
 
 
 _MEMORY = ("familiarity", "clips", "cuts")
@@ -59,8 +62,8 @@ MODELS = {
     "head": Model(
         ("backbone", "head", "head_training"), ("backprop",), ignores=("shift", "flip", "lighting")
     ),
-    "kernel": Model(("backbone",), ("kernel",)),
-    "network": Model(("backbone", "trunk"), ("network",)),
+    "kernel": Model(("backbone",), ("kernel",), takes_padding=True),
+    "network": Model(("backbone", "trunk"), ("network",), takes_padding=True),
     "mobilenet": Model(("backbone", "mobilenet"), ()),
 }
 TUNERS = {
@@ -69,8 +72,9 @@ TUNERS = {
     "frigate": NamedTuner(("mobilenet",), frigate),
     **{
         name: NamedTuner(("cnn", "head"), getattr(peers, name))
-        for name in ("tent", "mean_teacher", "t3a", "ma_dnn", "roid")
+        for name in ("tent", "mean_teacher", "t3a", "ma_dnn")
     },
+    "roid": NamedTuner(("cnn", "head"), peers.roid, takes_padding=True),
 }
 _ALWAYS_OFFERED = ("labels", "features", "key", "support", "videos", "times", "mask")
 _OF_FOOTAGE = ("scenes", "beliefs")  # Offered in the experiment `places`.
@@ -101,8 +105,7 @@ def find_methods(config: ConfigDict) -> list[Method]:
     """Reads each `strategy` or `model/strategy`, and refuses bad settings before any time is spent."""
     hsr(HTM(classes=2), **config.hsr)
     check_layers(config.lenet_tuning.tuned)
-    if config.network.tuned not in PARTS:
-        raise unknown_choice("network.tuned", config.network.tuned, PARTS)
+    check_tuned(config.network.tuned)
     if config.guard.scope not in _GUARD_SCOPES:
         raise unknown_choice("guard.scope", config.guard.scope, _GUARD_SCOPES)
     entries = (entry.rpartition("/") for entry in config.strategies)
@@ -179,8 +182,8 @@ def _method(config: ConfigDict, model_name: str, name: str) -> Method:
         )
 
     searches = keys([f"search.{section}" for section in sections])
-    is_safe = not tuner and ("mask" in needed or name in (*CAUSAL, "sst_p"))
-    padded = not guarded and (name == "roid" or (is_safe and model_name in ("kernel", "network")))
+    is_safe = model.takes_padding and ("mask" in needed or name in (*CAUSAL, "sst_p"))
+    padded = not guarded and (tuner.takes_padding if tuner else is_safe)
     read = keys(start + sections) | searches
     return Method(model_name, name, read, keys(start), tuner, labelled, guarded, frozenset(needed), padded)
 

@@ -27,6 +27,12 @@ def squares(rows: Array) -> Array:
     return (rows**2).sum(axis=-1)
 
 
+def correlation(first: Array, second: Array, weights: Weights) -> Array:
+    """Of two sets of rows whose means are 0, over all their columns."""
+    spreads = mean(squares(first), weights) * mean(squares(second), weights)
+    return mean((first * second).sum(axis=1), weights) / (jnp.sqrt(spreads) + TINY)
+
+
 def median(values: Array, mask: Array) -> Array:
     """Along the last axis, of the values that `mask` marks. It is 0 if there are none."""
     ordered = jnp.sort(jnp.where(mask, values, jnp.inf), axis=-1)

@@ -45,6 +45,8 @@ def infer(
     stillness = find_stillness(frames, points, places, squares(directions.T).mean())
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
     expected = _expected_shares(frames, places, prior)
+    # The midpoint is all that two classes need, and half of what three do.
+    balancing = settings.balancing * (classes - 2) / max(classes - 1, 1)
 
     def update(number: Array, beliefs: Beliefs) -> Beliefs:
         by_others = _standardised(_taught(beliefs, weights, places, graph), weights)
@@ -58,10 +60,10 @@ def infer(
             (number > 0) * settings.stillness * still_evidence(stillness, beliefs, weights, places, graph)
         )
         likelihoods = (1 - floor) * jax.nn.softmax(scores) + floor / classes
-        likelihoods = _balanced(likelihoods, places, expected, settings.balancing)
+        likelihoods = _balanced(likelihoods, places, expected, balancing)
         beliefs = along_time(jnp.where(frames.labelled[:, None], frames.votes, likelihoods), stay)
         return jnp.where(
-            frames.labelled[:, None], frames.votes, _balanced(beliefs, places, expected, settings.balancing)
+            frames.labelled[:, None], frames.votes, _balanced(beliefs, places, expected, balancing)
         )
 
     return jax.lax.fori_loop(0, settings.rounds, update, jnp.full_like(frames.votes, 1 / classes))
@@ -111,7 +113,7 @@ def _expected_shares(frames: Frames, places: Places, prior: Prior) -> Beliefs:
 
 
 def _balanced(beliefs: Beliefs, places: Places, expected: Beliefs, strength: float) -> Beliefs:
-    """Draws each place's class shares toward the `expected`. With two classes, the midpoint has done so."""
+    """Draws each place's class shares toward the `expected`."""
     if beliefs.shape[1] <= 2:
         return beliefs
 

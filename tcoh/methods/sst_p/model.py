@@ -115,7 +115,8 @@ def sst_p(
     )
     trusted = steps.trust(frames, points, found, graph, prior, beliefs, unaided, settings)
     del graph
-    second = steps.fit_residuals(space, frames, points, prior, beliefs, trusted, settings)
+    targets = trust.evened(found, prior, beliefs, trusted)
+    second = steps.fit_residuals(space, frames, points, prior, targets, trusted, settings)
     return _solution(frames, slots, (first, second), prior, beliefs, trusted, stay, confusion)
 
 

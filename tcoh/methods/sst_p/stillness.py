@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tcoh.core.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, squares, steps_of
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, correlation, squares, steps_of
 from tcoh.methods.sst_p.frames import Frames
 from tcoh.methods.sst_p.graph import Graph
 from tcoh.methods.sst_p.places import Places
@@ -47,3 +47,14 @@ def still_evidence(
     within = places.around((beliefs * distances).sum(axis=1))[:, None] + TINY
     widths = jnp.clip(stillness.calm[:, None] / within, 1e-3, 1) ** stillness.of_classes
     return -stillness.of_classes.max() * (distances / within / widths + jnp.log(widths))
+
+
+def still_naming(
+    stillness: Stillness, frames: Frames, points: Rows, places: Places, beliefs: Beliefs
+) -> Array:
+    """From 0 to 1: how far the frames that are believed to show the still class take the smaller steps."""
+    steps, weights = frames.follows * jnp.log(steps_of(points) + 1e-4), frames.follows * frames.weights
+    steps -= places.around(steps) / (places.around(frames.follows * 1.0) + TINY)
+    shares = matmul(beliefs - places.around(beliefs), stillness.of_classes)
+    found = -correlation(shares[:, None], steps[:, None], weights)
+    return jnp.maximum(stillness.of_classes.max() * found, 0) ** 2

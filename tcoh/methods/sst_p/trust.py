@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tcoh.core.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, mean, ramp, squares
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, correlation, mean, ramp, squares
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
 from tcoh.methods.sst_p.graph import Graph, Witnesses, witnessed
 from tcoh.methods.sst_p.places import Places
 from tcoh.methods.sst_p.settings import PlaceSettings
+from tcoh.methods.sst_p.stillness import find_stillness, still_naming
 
 UNAIDED = 0.95
 _CONTRAST, _LEANING = 0.16, 0.5  # The contrast that a familiar place needs, and its rise with the lean.
@@ -21,6 +22,10 @@ _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _FEW = 30  # Frames, which may all be of one class by chance.
 _NOISE = 0.08  # Within this, a place's coherence is that of all the footage.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
+_RARITY = 0.4  # The share of the coherence that a clear contrast can make up for.
+_OFFSET_TRUST = 0.1  # Enough to learn a place's offset, and too little for wrong beliefs to matter.
+_PLAIN = 0.25, 0.35  # A contrast that shows several classes, however incoherent the beliefs are.
+_EVENED = 0.75  # Less than 1, so that a class which fills its place still leads there.
 
 
 @jax.jit
@@ -47,20 +52,37 @@ def trust_of(
 
     recurring = ramp(coherence(frames, places, beliefs, graph.returning), 0.6 * bar, bar)
     excused = recurring * (1 - familiarity(places, prior))
-    needed = (
-        (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) / max(len(means) - 1, 1) ** 0.5
-    )
-    shown = contrast(frames, places, graph, beliefs, means, recurring) / (needed + 0.01)
+    needed = (_CONTRAST + _LEANING * lean(points, places, means)) / max(len(means) - 1, 1) ** 0.5
+    shown = contrast(frames, places, graph, beliefs, means, recurring)
+    stillness = find_stillness(frames, points, places, squares(means).mean())
+    by_stillness = (settings.stillness > 0) * still_naming(stillness, frames, points, places, unaided)
+    named = jnp.maximum(naming(frames, places, graph, unaided, means), by_stillness)
+    passed = ramp(jnp.minimum(shown / ((1 - excused) * needed + 0.01), 2 * named), bar, _MARGIN * bar)
 
-    weakest = jnp.minimum(jnp.minimum(coherent, shown), 2 * naming(frames, places, graph, unaided, means))
-    return jnp.where(bar > 0, ramp(weakest, bar, _MARGIN * bar), 1) * (frames.weights > 0)
+    # Of three classes or more, some may be rare, and so lack witnesses. Contrast can make up for that.
+    many = len(means) > 2
+    least = bar * (1 - many * _RARITY * ramp(shown / (needed + 0.01), bar, 2 * bar))
+    trusted = jnp.minimum(passed, ramp(coherent, least, _MARGIN * bar))
+    trusted = jnp.maximum(trusted, many * _OFFSET_TRUST * passed * ramp(shown, *_PLAIN))
+    return jnp.where(bar > 0, trusted, 1) * (frames.weights > 0)
+
+
+@jax.jit
+def evened(places: Places, prior: Prior, beliefs: Beliefs, trust: Weights) -> Beliefs:
+    """Less most of their place's bias, so that a class which a place has not shown can still be seen there.
+
+    The classifier scales them by the `trust`, but takes the whole bias out from `_OFFSET_TRUST` on.
+    A trusted place shows two classes, so with only two it lacks none.
+    """
+    if (classes := beliefs.shape[1]) <= 2:
+        return beliefs
+    bias = places.around(prior.scores + trust[:, None] * (beliefs - 1 / classes - prior.scores))
+    return beliefs - _EVENED * bias / jnp.maximum(trust, _OFFSET_TRUST)[:, None]
 
 
 def naming(frames: Frames, places: Places, graph: Graph, beliefs: Beliefs, means: Array) -> Array:
     """How the labels' scores correlate with the beliefs. Near 0, the classes could as well be swapped."""
-    shares, scores = beliefs - places.around(beliefs), matmul(graph.points, means.T)
-    spreads = mean(squares(shares), frames.weights) * mean(squares(scores), frames.weights)
-    return mean((shares * scores).sum(axis=1), frames.weights) / (jnp.sqrt(spreads) + TINY)
+    return correlation(beliefs - places.around(beliefs), matmul(graph.points, means.T), frames.weights)
 
 
 def coherence(frames: Frames, places: Places, beliefs: Beliefs, witnesses: Witnesses) -> Weights:

@@ -21,7 +21,8 @@ from tcoh.methods.sst_p.metric import Damping, ViewMap, blended, embed, fit_metr
 from tcoh.methods.sst_p.model import in_order
 from tcoh.methods.sst_p.places import Places, _mixing, find_places
 from tcoh.methods.sst_p.settings import DEFAULTS
-from tcoh.methods.sst_p.trust import coherence, naming
+from tcoh.methods.sst_p.stillness import Stillness, still_naming
+from tcoh.methods.sst_p.trust import coherence, evened, naming
 
 
 def normal(*shape, seed=0):
@@ -186,6 +187,31 @@ def test_naming_is_the_correlation_within_places_of_the_beliefs_with_the_labels_
     expected = np.corrcoef(shares, graph.points @ direction)[0, 1]
     found = naming(frames, places, graph, np.eye(2)[classes], np.stack([-direction, direction]))
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("still", "expected"), [([1, 0], 1), ([0.5, 0], 0.25), ([0, 1], 0), ([0, 0], 0)])
+def test_stillness_names_the_class_whose_frames_take_the_smaller_steps(still, expected):
+    classes = np.array([0] * 6 + [1] * 5)
+    points = np.cumsum(np.where(classes, 3.0, 0.2))[:, None]
+    frames = frames_of({"a": points}, classes)._replace(
+        follows=np.arange(11) > 0, weights=np.sign(np.arange(11))
+    )
+    place = Places(np.ones((1, 11)), np.zeros(11, int), frames.weights, None, None)
+    found = still_naming(Stillness(np.array(still), None), frames, points, place, np.eye(2)[classes])
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_evening_takes_three_quarters_of_a_places_bias_out_of_the_targets():
+    place = Places(np.ones((1, 3)), np.zeros(3, int), np.ones(3), None, None)
+    beliefs, prior = np.eye(3)[[0, 0, 1]], Prior(np.tile([-0.2, -0.2, 0.4], (3, 1)), None)
+    # The shares are 2/3, 1/3 and 0.
+    np.testing.assert_allclose(
+        evened(place, prior, beliefs, np.ones(3)) - beliefs, [[-0.25, 0, 0.25]] * 3, atol=1e-6
+    )
+    # With a trust of 0.1 the bias is 0.9 of the labels' and 0.1 of the beliefs', and still goes as fully.
+    taken = 0.1 * (beliefs - evened(place, prior, beliefs, np.full(3, 0.1)))
+    np.testing.assert_allclose(taken, [[-0.11, -0.135, 0.245]] * 3, atol=1e-6)
+    np.testing.assert_array_equal(evened(place, prior, beliefs[:, :2], np.ones(3)), beliefs[:, :2])
 
 
 @pytest.mark.parametrize(

@@ -189,10 +189,10 @@ def test_one_class_in_three_new_places_does_no_harm_on_average(shift):
     """Now and then the places split in the same way by chance, which no check can tell from classes."""
     changes = [
         world.accuracy(world.videos([label] * 8)) - world.accuracy([])
-        for world in (World(seed, shift) for seed in range(4))
+        for world in (World(seed, shift) for seed in range(40))
         for label in range(CLASSES)
     ]
-    assert np.mean(changes) > -0.03
+    assert np.mean(changes) > -0.015
 
 
 @seeds
@@ -205,6 +205,16 @@ def test_a_class_that_fills_99_percent_of_the_day_is_not_split(seed, place):
     beliefs = solved([*world.labelled, (day, -1)]).beliefs[60:460]
     assert np.mean(beliefs.argmax(axis=1) == np.repeat([0, 1, 0], [360, 4, 36])) > 0.98
     assert world.accuracy([(day, -1)], [place]) >= world.accuracy([], [place]) - 0.03
+
+
+@seeds
+def test_a_little_trust_takes_a_places_offset_out_though_the_beliefs_say_nothing(seed):
+    world = World(seed)
+    steps = tcoh.Steps(
+        infer=lambda frames, *_: jnp.full_like(frames.votes, 1 / CLASSES),
+        trust=lambda frames, *_: 0.1 * (frames.weights > 0),
+    )
+    assert world.accuracy(world.videos(), steps=steps) > world.accuracy([]) + 0.2
 
 
 @seeds
