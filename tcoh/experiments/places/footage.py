@@ -1,5 +1,6 @@
 """Decodes and encodes a folder of places once, for all its splits and cases."""
 
+import dataclasses
 import functools
 import json
 import tempfile
@@ -25,23 +26,32 @@ MOST_FRAMES = 100_000
 _POOLED_LENGTH = 20  # About that of a MobileNet's pooled maps, which an embedding has at length 1.
 
 
+@dataclasses.dataclass
+class _Kept:
+    """One folder under one backbone."""
+
+    encoded: tuple[PlaceSet, Encoded] | None = None
+    chosen: set[tuple[int, int]] = dataclasses.field(default_factory=set)  # Each frame's source and index.
+    others: dict[str, tuple[dict[str, Any], Features]] = dataclasses.field(default_factory=dict)  # By model.
+
+
 def encode_places(
     folder: Folder, config: ConfigDict, report: Callable[[str], None] = lambda _: None
 ) -> tuple[PlaceSet, Encoded]:
     """The frames that `tcoh tune` would learn from. The last folder's are kept for the next case."""
     kept = _kept(folder, config)
-    if not kept:
-        kept["footage"], kept["encoded"], kept["chosen"] = _encoded(folder, config, report)
-    return kept["footage"], kept["encoded"]
+    if not kept.encoded:
+        kept.encoded, kept.chosen = _encoded(folder, config, report)
+    return kept.encoded
 
 
 def other_inputs(folder: Folder, config: ConfigDict, model: str) -> Features:
     """The same frames, as the model `network` or `mobilenet` takes them."""
     (_, encoded), kept = encode_places(folder, config), _kept(folder, config)
     settings = section(config, "trunk" if model == "network" else model)
-    if kept.get(model, [None])[0] == settings:
-        return kept[model][1]
-    kept.pop(model, None)
+    if model in kept.others and kept.others[model][0] == settings:
+        return kept.others[model][1]
+    kept.others.pop(model, None)
     if model == "network":
         inputs: Features = trunks_of(encoded.encoder, encoded.pixels, len(encoded.blank), **settings)
     else:
@@ -49,20 +59,20 @@ def other_inputs(folder: Folder, config: ConfigDict, model: str) -> Features:
         frames = (
             frame
             for frame in read_all(folder.clips, encoder.size)
-            if (frame.source, frame.index) in kept["chosen"]
+            if (frame.source, frame.index) in kept.chosen
         )
         if not isinstance(module := getattr(encoder.backbone.network, "module", None), MobileNet):
             raise InputError(f"mobilenet.name must name a MobileNet, not {settings['name']}")
         inputs = (
             _POOLED_LENGTH * embeddings_of((frame.pixels for frame in frames), encoder)[:, : module.channels]
         )
-    kept[model] = settings, inputs
+    kept.others[model] = settings, inputs
     return inputs
 
 
 def _encoded(
     folder: Folder, config: ConfigDict, report: Callable[[str], None]
-) -> tuple[PlaceSet, Encoded, set[tuple[int, int]]]:
+) -> tuple[tuple[PlaceSet, Encoded], set[tuple[int, int]]]:
     encoder, rows = encoder_of(config), []
     if isinstance(folder, UnbrokenFolder):
         every = read_all(folder.clips, encoder.size)
@@ -84,15 +94,14 @@ def _encoded(
     frames, embeddings = zip(*rows, strict=True)
     footage, blank = folder.laid_out(frames), np.array([frame.blank for frame in frames])
     encoded = Encoded(encoder, np.stack(embeddings), blank, pixels.__getitem__, footage.times)
-    return footage, encoded, {(frame.source, frame.index) for frame in frames}
+    return (footage, encoded), {(frame.source, frame.index) for frame in frames}
 
 
-def _kept(folder: Folder, config: ConfigDict) -> dict[str, Any]:
+def _kept(folder: Folder, config: ConfigDict) -> _Kept:
     backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
     return _last(folder, json.dumps(backbone))
 
 
 @functools.lru_cache(1)
-def _last(folder: Folder, backbone: str) -> dict[str, Any]:
-    """The slot for one folder under one backbone."""
-    return {}
+def _last(folder: Folder, backbone: str) -> _Kept:
+    return _Kept()
