@@ -1,6 +1,6 @@
 # SST-P against its peers, on five sets of spliced real footage.
 # tcoh run --config=real_footage --workdir=runs/real_footage --data_dir=DIR
-# 45 minutes on one core. sst_p ends at 86, 94, 82, 90 and 86 %.
+# 45 minutes on one core. sst_p ends at 88, 94, 82, 90 and 87 %.
 experiment: places
 places: {online: 0}  # Its videos take the places one after another, which no camera does.
 strategies:

@@ -1,6 +1,6 @@
 # SST-P against its peers, on five sets of unbroken real footage.
 # tcoh run --config=real_unbroken --workdir=runs/real_unbroken --data_dir=DIR
-# 45 minutes on one core. sst_p ends at 92, 96, 86, 99, 82 and 43 %.
+# 45 minutes on one core. sst_p ends at 92, 96, 95, 99, 82 and 42 %.
 experiment: places
 strategies:
   - sst_p
