@@ -22,7 +22,7 @@ _FAINT = 0.01  # Beliefs that vary less than this show nothing.
 _FEW = 30  # Frames, which may all be of one class by chance.
 _NOISE = 0.08  # Within this, a place's coherence is that of all the footage.
 _MARGIN = 1.1  # Trust rises from 0 at the bar to 1 at this multiple of it.
-_RARE = 0.6  # With more than two classes, it rises from this multiple of the bar for coherence.
+_RARITY = 0.4  # The share of the coherence that an ample contrast can make up for.
 _OFFSET_TRUST = 0.1  # Enough to learn a place's offset, and too little for wrong beliefs to matter.
 _PLAIN = 0.25, 0.35  # A contrast that shows several classes, however incoherent the beliefs are.
 _EVENED = 0.75  # Less than 1, so that a class which fills its place still leads there.
@@ -59,10 +59,13 @@ def trust_of(
     stillness = find_stillness(frames, points, places, squares(means).mean())
     by_stillness = (settings.stillness > 0) * still_naming(stillness, frames, points, places, unaided)
     named = jnp.maximum(naming(frames, places, graph, unaided, means), by_stillness)
-    passed = ramp(jnp.minimum(shown / (needed + 0.01), 2 * named), bar, _MARGIN * bar)
+    ample = shown / (needed + 0.01)
+    passed = ramp(jnp.minimum(ample, 2 * named), bar, _MARGIN * bar)
 
-    many = len(means) > 2  # Then some may be rare, and so lack witnesses.
-    trusted = jnp.minimum(passed, ramp(coherent, _RARE * bar if many else bar, _MARGIN * bar))
+    # Of three classes or more, some may be rare, and so lack witnesses. Contrast can make up for that.
+    many = len(means) > 2
+    least = bar * (1 - many * _RARITY * ramp(ample, bar, 2 * bar))
+    trusted = jnp.minimum(passed, ramp(coherent, least, _MARGIN * bar))
     trusted = jnp.maximum(trusted, many * _OFFSET_TRUST * passed * ramp(shown, *_PLAIN))
     return jnp.where(bar > 0, trusted, 1) * (frames.weights > 0)
 
