@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tcoh.core.arrays import matmul
-from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, eigh, mean, squares
+from tcoh.methods.sst_p.algebra import TINY, Beliefs, Rows, Weights, eigh, mean
 from tcoh.methods.sst_p.chain import FLOOR, along_time
 from tcoh.methods.sst_p.classifier import Prior
 from tcoh.methods.sst_p.frames import Frames, class_means
@@ -42,7 +42,7 @@ def infer(
     # Other evidence grows with the number of classes. In a place that the labels are sure of, so does this.
     familiar *= max(classes - 1, 1) ** (places.around(_sureness(places, prior)) ** 2)
     fixed = _OFFSET_KEPT * _SHARPNESS * offsets + familiar
-    stillness = find_stillness(frames, points, places, squares(directions.T).mean())
+    stillness = find_stillness(frames, points, places, directions.T)
     floor = FLOOR * prior.variances[:, None] ** 2 + TINY
     expected = _expected_shares(frames, places, prior)
     # The midpoint is all that two classes need, and half of what three do.

@@ -21,8 +21,9 @@ class Stillness(NamedTuple):
     calm: Weights  # The variance that the smallest steps of each frame's place would give.
 
 
-def find_stillness(frames: Frames, points: Rows, places: Places, separation: Array) -> Stillness:
-    """What is small beside the `separation` of the classes is noise."""
+def find_stillness(frames: Frames, points: Rows, places: Places, means: Array) -> Stillness:
+    """What is small beside the spread of the classes' `means` is noise."""
+    separation = squares(means).mean()
     votes, clips = frames.votes * frames.labelled[:, None], frames.clips
     sums, sizes = (
         jax.ops.segment_sum(values, clips, len(clips))[clips] for values in (points, jnp.ones(len(clips)))

@@ -56,7 +56,7 @@ def trust_of(
         (1 - excused) * (_CONTRAST + _LEANING * lean(points, places, means)) / max(len(means) - 1, 1) ** 0.5
     )
     shown = contrast(frames, places, graph, beliefs, means, recurring)
-    stillness = find_stillness(frames, points, places, squares(means).mean())
+    stillness = find_stillness(frames, points, places, means)
     by_stillness = (settings.stillness > 0) * still_naming(stillness, frames, points, places, unaided)
     named = jnp.maximum(naming(frames, places, graph, unaided, means), by_stillness)
     ample = shown / (needed + 0.01)
