@@ -18,13 +18,13 @@ _solve_lower = sequential_vmap(functools.partial(jax.scipy.linalg.solve_triangul
 
 
 class Ridge(NamedTuple):
-    """The lower Cholesky factor of W^½ · kernel · W^½ + PENALTY · I, and the diagonal of W^½."""
+    """The lower Cholesky factor of W^½ · kernel · W^½ + penalty · I, and the diagonal of W^½."""
 
     factor: Float[Array, "support support"]
     roots: Float[Array, "support 1"]
 
     def coefficients(self, targets: Float[ArrayLike, "support classes"]) -> Float[Array, "support classes"]:
-        """(kernel + PENALTY / W)⁻¹ · targets"""
+        """(kernel + penalty / W)⁻¹ · targets"""
         return self.roots * _cho_solve(self.factor, self.roots * targets)
 
     def explained(self, across: Float[ArrayLike, "support frame"]) -> Float[Array, "support frame"]:
@@ -33,6 +33,10 @@ class Ridge(NamedTuple):
 
 
 @jax.jit
-def ridge(kernel: Float[ArrayLike, "support support"], weights: Float[ArrayLike, " support"]) -> Ridge:
+def ridge(
+    kernel: Float[ArrayLike, "support support"],
+    weights: Float[ArrayLike, " support"],
+    penalty: float = PENALTY,
+) -> Ridge:
     roots = jnp.sqrt(weights)[:, None]
-    return Ridge(_cholesky(roots * kernel * roots.T + PENALTY * jnp.eye(len(roots))), roots)
+    return Ridge(_cholesky(roots * kernel * roots.T + penalty * jnp.eye(len(roots))), roots)

@@ -10,8 +10,8 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from tcoh.core import ridge
 from tcoh.core.arrays import map_frames, matmul
+from tcoh.core.ridge import ridge
 from tcoh.core.seam import Learner, Outputs, TakesTargets, Targets
 from tcoh.errors import unknown_choice
 from tcoh.methods.ma_dnn.memory import ClassMemory, memory_loss, write_memory
@@ -91,8 +91,8 @@ def fit_head(embeddings: Array, desired: Outputs, weights: Array) -> dict[str, A
         weights.repeat(views) / views,
     )
     centre, usual = (matmul(weights, part) / weights.sum() for part in (rows, desired))
-    weighted = (rows - centre).T * (weights * ridge.PENALTY / PENALTY)
-    fitted = ridge.ridge(matmul(weighted, rows - centre), jnp.ones(width))
+    weighted = (rows - centre).T * weights
+    fitted = ridge(matmul(weighted, rows - centre), jnp.ones(width), PENALTY)
     kernel = _SHARPNESS * fitted.coefficients(matmul(weighted, desired))
     return {"centre": centre, "kernel": kernel, "bias": _SHARPNESS * usual}
 

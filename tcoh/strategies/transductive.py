@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tcoh.core.arrays import matmul, squared_distances
-from tcoh.core.ridge import PENALTY, ridge
+from tcoh.core.ridge import ridge
 from tcoh.core.seam import Outputs, Support, Targets
 from tcoh.strategies.stream import Features, Mask, Videos, aligned, nearest
 
@@ -68,10 +68,10 @@ def label_spreading(
     graph = graph.at[steps, steps + 1].add(follows * kernel[steps, steps + 1])
     graph += graph.T
     scale = graph.sum(axis=1) ** -0.5
-    # The limit of the spreading is (I − alpha · S)⁻¹ · seeds, and `ridge` adds its own PENALTY · I.
-    system = (1 + 1e-4 - PENALTY) * jnp.eye(len(graph)) - alpha * scale[:, None] * graph * scale
+    # The limit of the spreading is (I − alpha · S)⁻¹ · seeds.
+    system = jnp.eye(len(graph)) - alpha * scale[:, None] * graph * scale
     seeds = jax.nn.one_hot(jnp.pad(support.labels, (0, len(mask)), constant_values=-1), classes)
-    spread = jnp.maximum(ridge(system, jnp.ones(len(graph))).coefficients(seeds)[given:], 0)
+    spread = jnp.maximum(ridge(system, jnp.ones(len(graph)), 1e-4).coefficients(seeds)[given:], 0)
     guesses = (spread / (spread.sum(axis=0) + 1e-30)).argmax(axis=1)
     return Targets(jax.nn.one_hot(guesses, classes), spread.any(axis=1))
 

@@ -1,7 +1,6 @@
 """Decodes and encodes a folder of places once, for all its splits and cases."""
 
 import dataclasses
-import functools
 import json
 import tempfile
 from collections.abc import Callable
@@ -30,29 +29,32 @@ _POOLED_LENGTH = 20  # About that of a MobileNet's pooled maps, which an embeddi
 class _Kept:
     """One folder under one backbone."""
 
-    encoded: tuple[PlaceSet, Encoded] | None = None
-    chosen: set[tuple[int, int]] = dataclasses.field(default_factory=set)  # Each frame's source and index.
+    footage: PlaceSet
+    encoded: Encoded
+    chosen: set[tuple[int, int]]  # Each frame's source and index.
     others: dict[str, tuple[dict[str, Any], Features]] = dataclasses.field(default_factory=dict)  # By model.
+
+
+_last: dict[tuple[Folder, str], _Kept] = {}  # Holds one at most.
 
 
 def encode_places(
     folder: Folder, config: ConfigDict, report: Callable[[str], None] = lambda _: None
 ) -> tuple[PlaceSet, Encoded]:
     """The frames that `tcoh tune` would learn from. The last folder's are kept for the next case."""
-    kept = _kept(folder, config)
-    if not kept.encoded:
-        kept.encoded, kept.chosen = _encoded(folder, config, report)
-    return kept.encoded
+    kept = _kept(folder, config, report)
+    return kept.footage, kept.encoded
 
 
 def other_inputs(folder: Folder, config: ConfigDict, model: str) -> Features:
     """The same frames, as the model `network` or `mobilenet` takes them."""
-    (_, encoded), kept = encode_places(folder, config), _kept(folder, config)
+    kept = _kept(folder, config, lambda _: None)
     settings = section(config, "trunk" if model == "network" else model)
     if model in kept.others and kept.others[model][0] == settings:
         return kept.others[model][1]
     kept.others.pop(model, None)
     if model == "network":
+        encoded = kept.encoded
         inputs: Features = trunks_of(encoded.encoder, encoded.pixels, len(encoded.blank), **settings)
     else:
         encoder = make_encoder(settings["name"], None)
@@ -70,9 +72,7 @@ def other_inputs(folder: Folder, config: ConfigDict, model: str) -> Features:
     return inputs
 
 
-def _encoded(
-    folder: Folder, config: ConfigDict, report: Callable[[str], None]
-) -> tuple[tuple[PlaceSet, Encoded], set[tuple[int, int]]]:
+def _encoded(folder: Folder, config: ConfigDict, report: Callable[[str], None]) -> _Kept:
     encoder, rows = encoder_of(config), []
     if isinstance(folder, UnbrokenFolder):
         every = read_all(folder.clips, encoder.size)
@@ -94,14 +94,12 @@ def _encoded(
     frames, embeddings = zip(*rows, strict=True)
     footage, blank = folder.laid_out(frames), np.array([frame.blank for frame in frames])
     encoded = Encoded(encoder, np.stack(embeddings), blank, pixels.__getitem__, footage.times)
-    return (footage, encoded), {(frame.source, frame.index) for frame in frames}
+    return _Kept(footage, encoded, {(frame.source, frame.index) for frame in frames})
 
 
-def _kept(folder: Folder, config: ConfigDict) -> _Kept:
+def _kept(folder: Folder, config: ConfigDict, report: Callable[[str], None]) -> _Kept:
     backbone = config.backbone.to_dict(), section(config, arguments_section(config.backbone.name))
-    return _last(folder, json.dumps(backbone))
-
-
-@functools.lru_cache(1)
-def _last(folder: Folder, backbone: str) -> _Kept:
-    return _Kept()
+    if (key := (folder, json.dumps(backbone))) not in _last:
+        _last.clear()
+        _last[key] = _encoded(folder, config, report)
+    return _last[key]
