@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from absl import app, flags
 
-from tcoh.report.summary import FEWEST_FOR_INTERVAL
+from tcoh.report.summary import FEWEST_FOR_INTERVAL, figure_text
 
 _CHECK = flags.DEFINE_bool("check", False, "Change nothing, and fail if a page is out of date.")
 _ROOT = Path(__file__).parents[1]
@@ -35,15 +35,12 @@ def figure(name: str, test_set: str, method: str, column: str = "accuracy", bare
     sign, interval = "+" * column.startswith(("gain", "difference")), row.get(f"{stored}_interval")
     if column == "runs":
         return str(mean)
-
-    def text(value: float) -> str:
-        return f"{round(value + 1e-9, 1) + 0:{sign}.1f}".replace("-", "−")  # Halves round up.
-
+    count = FEWEST_FOR_INTERVAL if column == "error" else row.get(f"{stored}_count", FEWEST_FOR_INTERVAL)
     if pd.isna(interval) or (column == "start" and not interval) or bare:  # Such a start is all the runs'.
-        return text(mean)
-    if row.get(f"{stored}_count", FEWEST_FOR_INTERVAL) < FEWEST_FOR_INTERVAL and column != "error":
-        return f"{text(mean)} ({text(row[f'{stored}_low'])} to {text(row[f'{stored}_high'])})"
-    return f"{text(mean)} ± {interval:.1f}"
+        count = 1
+    low, high = (row.get(f"{stored}_{end}", mean) for end in ("low", "high"))
+    up = 1e-9  # Halves round up.
+    return figure_text(mean + up, interval, low + up, high + up, int(count), sign).replace("-", "−")
 
 
 def filled(template: str) -> str:
