@@ -46,8 +46,8 @@ def compare(jobs: Sequence[Job], against: str | None = None, measure: str = "acc
     """A row for each test set and method, with the mean of each of `FIGURES` in percent, and its spread.
 
     `difference` is the mean, over the runs that both have, of its final accuracy less that of the method
-    `against`. By default that is the first method on the same test set or, with one method, the first case.
-    Another `measure` takes the place of the accuracy.
+    `against`. By default that is the first method on the same test set or, with one method, the first case
+    on the same data set. Another `measure` takes the place of the accuracy.
     """
     pools, rows = _pools(jobs, measure), []
     repeated = pd.Series([pool.names for pool in pools]).duplicated(keep=False).any()
@@ -59,7 +59,7 @@ def compare(jobs: Sequence[Job], against: str | None = None, measure: str = "acc
                 dict(zip(NAMES, (*names, pool.job.name if repeated else "", model, strategy), strict=True))
                 | {
                     "fingerprints": _data(pool.job),
-                    "base": test_set,
+                    "base": (*_data_set(pool.job, pool.lines[0]), test_set),
                     "by_run": runs.set_index(["seed", "run"]),
                     "by_split": pool.job.results.experiment == "places",
                 }
@@ -140,6 +140,15 @@ def _runs(curves: pd.DataFrame, experiment: str) -> pd.DataFrame:
 def _names(line: Line) -> tuple[str, str, str]:
     """Without any swept seed."""
     return re.sub(r"(^| )seed=\d+(?= |$)", "", line.case).strip(), line.model, line.strategy
+
+
+def _data_set(job: Job, line: Line) -> tuple[str, ...]:
+    """Tells a job's data sets apart. The folder is not among a line's settings, as it may move."""
+    cases = job.record.config.get("cases", {})
+    case = max((name for name in cases if f"{line.case} ".startswith(f"{name} ")), key=len, default="")
+    swept = re.search(r"data\.folder=(.*?)(?= [\w.]+=|$)", line.case)
+    folder = swept[1] if swept else cases.get(case, {}).get("data.folder", "")
+    return folder, *(line.settings.get(key, "") for key in ("data.name", "data.task"))
 
 
 def _data(job: Job) -> tuple[str, ...]:

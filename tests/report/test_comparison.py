@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy import stats
 
 from tcoh.cli.main import main
 from tcoh.io.text import latex_safe, markdown_safe
-from tcoh.report.record import Line, Record
+from tcoh.report.record import Line, Record, read_record
 from tcoh.report.results import write_tables
 
 
@@ -105,6 +106,30 @@ def test_other_jobs_stay_apart_and_pair_only_runs_of_one_seed(job, report, other
 def test_jobs_on_other_data_are_neither_pooled_nor_paired(job, report):
     table = report(job("one", {"a": A}), job("two", {"a": B}, fingerprint="other", seed=1))
     assert (list(table.data), table.difference.isna().all()) == (["same toys", "other toys"], True)
+
+
+@pytest.mark.parametrize(
+    ("cases", "names"),
+    [
+        ({"a": {"data.folder": "a"}, "a b": {"data.folder": "b"}}, ["a x=1", "a x=2", "a b x=1", "a b x=2"]),
+        ({"a": {"data.name": "norb"}, "b": {"data.name": "coil"}}, ["a x=1", "a x=2", "b x=1", "b x=2"]),
+        ({"a": {"data.task": "home"}, "b": {"data.task": "away"}}, ["a x=1", "a x=2", "b x=1", "b x=2"]),
+        ({}, [f"data.folder=my {folder} x={x}" for folder in "ab" for x in (1, 2)]),
+    ],
+)
+def test_the_cases_of_one_method_are_paired_only_within_a_data_set(job, report, cases, names):
+    workdir = Path(job("one", {"w": [0.6], "x": [0.7], "y": [0.2], "z": [0.5]}))
+    record = read_record(workdir)
+    lines = []
+    for line, name in zip(record.lines, names, strict=True):
+        changes = {k: v for k, v in cases.get(name[:-4], {}).items() if k != "data.folder"}
+        lines.append(line._replace(case=name, strategy="sst_a", settings=line.settings | changes))
+    record = record._replace(config=record.config | {"cases": cases}, lines=lines)
+    (workdir / "record.json").write_text(record.to_json())
+    write_tables(workdir)
+    table = report(str(workdir))
+    np.testing.assert_allclose(table.difference, [np.nan, 10, np.nan, 30])
+    assert table.against.dropna().tolist() == [f"{names[0]}/t", f"{names[2]}/t"]
 
 
 def test_names_stay_text_in_every_format(job, report):
