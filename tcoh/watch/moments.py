@@ -104,20 +104,21 @@ class Moments:
                 made_private(self.folder)
             except OSError as error:
                 raise InputError(f"cannot write {self.folder}: {error.strerror}") from error
-            self._write(moment, row)
-            write_atomically(picture := self.picture_of(moment), row.frame.preview, None)
-            self._sizes[moment.number] += len(row.frame.preview)
+            size, picture = self._write(moment, row), self.picture_of(moment)
+            try:
+                write_atomically(picture, row.frame.preview, None)
+            except InputError:
+                _delete(picture)
+                raise
+            self._hold(moment, row.embedding.astype(np.float16), size + len(row.frame.preview))
             self.prune()
         return picture
 
     def reply(self, number: int, reply: Reply, answer: str = "", *, is_pending: bool = True) -> None:
         with self._lock:
-            moment, size = self.kept[number], self._sizes[number]
-            self._write(
-                dataclasses.replace(moment, reply=reply, answer=answer, is_pending=is_pending),
-                self.row_of(moment),
-            )
-            self._sizes[number] = size
+            moment = dataclasses.replace(self.kept[number], reply=reply, answer=answer, is_pending=is_pending)
+            self._write(moment, self.row_of(moment))
+            self._hold(moment, self.embeddings[number], self._sizes[number])
 
     def confirm(self, learned: list[Moment]) -> None:
         """Those whose replies have changed meanwhile stay pending."""
@@ -181,19 +182,21 @@ class Moments:
                         min(itertools.pairwise(others), key=lambda pair: pair[1].time - pair[0].time)[1]
                     )
 
-    def _write(self, moment: Moment, row: Embedded) -> None:
+    def _write(self, moment: Moment, row: Embedded) -> int:
+        """All but its picture. Returns the number of bytes."""
         about = dataclasses.asdict(moment) | {"format": FORMAT_VERSION, "expires": self._expiry(moment)}
         embedding = row.embedding.astype(np.float16)
         np.savez_compressed(
             content := io.BytesIO(), about=json.dumps(about), pixels=row.frame.pixels, embedding=embedding
         )
         write_atomically(self.folder / f"{moment.stem}.npz", content.getvalue(), None)
-        self._hold(moment, embedding, content.getbuffer().nbytes)
+        return content.getbuffer().nbytes
 
     def _expiry(self, moment: Moment) -> float:
         return moment.time + (_FOR_EVER if moment.is_pending else self.most_seconds)
 
     def _hold(self, moment: Moment, embedding: np.ndarray, size: int) -> None:
+        """Other threads read `kept` with no lock, so its files must be there by now."""
         self.embeddings[moment.number], self._sizes[moment.number] = embedding, size
         self.kept, self.revision = self.kept | {moment.number: moment}, self.revision + 1
 

@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tcoh.classifier.reading import Embedded
 from tcoh.data.footage import Frame, write_video
+from tcoh.errors import InputError
 from tcoh.watch import moments as store
 from tcoh.watch.moments import Moment, Moments, forget_expired
 
@@ -54,6 +56,26 @@ def test_it_stays_within_its_size_and_keeps_the_night_through_a_busy_morning(tmp
         assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 200_000
     assert {one.number for one in night} <= moments.kept.keys()
     assert Moments(tmp_path, 200_000, DAY).kept == moments.kept
+
+
+def test_a_moment_is_listed_only_once_its_files_are_there(tmp_path, monkeypatch):
+    moments, listed, write = Moments(tmp_path, 1e6, DAY), [], store.write_atomically
+
+    def watched(*arguments):
+        listed.append(len(moments.kept))
+        write(*arguments)
+
+    monkeypatch.setattr(store, "write_atomically", watched)
+    moments.add(moment("event", 0), ROW)
+    assert (listed, len(moments.kept)) == ([0, 0], 1)
+
+
+def test_a_moment_whose_picture_cannot_be_written_leaves_nothing(tmp_path):
+    moments, one = Moments(tmp_path, 1e6, DAY), moment("event", 0)
+    moments.picture_of(one).mkdir()
+    with pytest.raises(InputError):
+        moments.add(one, ROW)
+    assert (moments.kept, list(tmp_path.iterdir())) == ({}, [moments.picture_of(one)])
 
 
 def test_age_and_number_are_bounded_but_an_answer_waits_to_be_learned(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The routes of a running watch. A request's `model` is the number of the one that it is about."""
 
 import collections
+import contextlib
 import re
 from collections.abc import Callable
 
@@ -69,8 +70,9 @@ def add_routes(app: flask.Flask, service: Service) -> None:
     @app.get("/moments/<int:number>.jpg")
     def moment_picture(number: int) -> flask.Response:
         for moments in (teaching.moments for teaching in teachings):
-            if (moment := moments.kept.get(number)) and (file := moments.picture_of(moment)).is_file():
-                return jpeg_response(file.read_bytes())
+            if moment := moments.kept.get(number):
+                with contextlib.suppress(OSError):  # It may be pruned or deleted at any time.
+                    return jpeg_response(moments.picture_of(moment).read_bytes())
         raise NotFound
 
     @app.get("/examples/<name>.jpg")
