@@ -215,11 +215,18 @@ def test_the_default_backbone_agrees_in_floats_and_in_8_bits(tcoh, toys, tmp_pat
     model, out = tmp_path / "model", tmp_path / "m.onnx"
     tcoh("fit", toys / "labelled", f"--out={model}")
     printed = tcoh("export", model, toys / "pictures", f"--out={out}", "--int8").out
-    assert printed.count("on 6 of 6 frames") == 2
     small, large = map(float, re.findall(r"([\d.]+) MB", printed))
     assert small < 0.3 * large
     assert float(re.findall(r"more than (\d\.\d+)", printed)[1]) < 0.02
-    assert_like_predict(tcoh, model, out, toys / "pictures", tolerance=0.06)
+    files = sorted((toys / "pictures").iterdir())
+    rows = list(csv.DictReader(io.StringIO(tcoh("predict", model, *files).out)))
+    labels = np.array([metadata(out)["classes"].index(row["label"]) for row in rows])
+    found, confidence = run(out, map(Image.open, files)), np.float32([row["confidence"] for row in rows])
+    assert found[range(6), labels] == pytest.approx(confidence, abs=0.06)
+    # One picture is a near tie, which 8 bits round either way, depending on the processor.
+    agrees, is_clear = found.argmax(axis=1) == labels, confidence > 0.56
+    assert (is_clear.sum(), agrees[is_clear].sum()) == (5, 5)
+    assert re.findall(r"on (\d) of 6 frames", printed) == [str(agrees.sum()), "6"]
 
 
 def test_real_frames_of_new_people_agree(tcoh, real_data, tmp_path):
