@@ -24,6 +24,7 @@ from tcoh.data.toys import samples
 
 _PARTS = flags.DEFINE_list("parts", ["first", "start", "hours", "cameras"], "What to measure.")
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "A folder with footage/. Default: rendered toys.")
+_SPLIT = flags.DEFINE_integer("split", 0, "Which split of the gestures to use.", lower_bound=0)
 _HOURS = flags.DEFINE_list("hours", ["1", "10"], "The lengths of footage to tune on.")
 _SECONDS = flags.DEFINE_float("seconds", 120, "The length of footage to watch.", lower_bound=1)
 _REPEATS = flags.DEFINE_integer("repeats", 11, "Of each quick command, which take turns.", lower_bound=1)
@@ -94,13 +95,13 @@ def start(model: Path, scene: footage.Scene) -> None:
 def hours(model: Path, scene: footage.Scene) -> None:
     video, tuned = model.with_name("long.mp4"), model.with_name("tuned")
     footage.write_clips(test := model.with_name("test"), scene.test)
-    print("| hours | seconds | seconds an hour | peak MB | right, % |\n|---|---|---|---|---|")
+    print("| hours | seconds | seconds an hour | peak MB | right, % | split |\n|---|---|---|---|---|---|")
     for length in map(float, _HOURS.value):
         footage.write_recording(video, scene, 3600 * length, (320, 180), 10, MOVING)
         forget_features()
         seconds, _, peak = cost_of(*TCOH, "tune", model, video, f"--out={tuned}")
         cells = f"{seconds:,.0f} | {seconds / length:,.0f} | {peak:,.0f} | {accuracy_of(tuned, test):.1f}"
-        print(f"| {length:g} | {cells} |", flush=True)
+        print(f"| {length:g} | {cells} | {_SPLIT.value} |", flush=True)
 
 
 def cameras(model: Path, scene: footage.Scene) -> None:
@@ -120,7 +121,7 @@ def cameras(model: Path, scene: footage.Scene) -> None:
 
 
 def main(_: Sequence[str]) -> None:
-    scene = footage.scene_of(_DATA_DIR.value and Path(_DATA_DIR.value))
+    scene = footage.scene_of(_DATA_DIR.value and Path(_DATA_DIR.value), _SPLIT.value)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TCOH_CACHE"], model, labelled = folder, Path(folder, "model"), Path(folder, "labelled")
         footage.write_clips(labelled, scene.labelled)
