@@ -98,6 +98,7 @@ class Moments:
 
     def add(self, moment: Moment, row: Embedded) -> Path:
         """Returns the path of its picture."""
+        row = row._replace(embedding=row.embedding.astype(np.float16))
         with self._lock:
             try:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -110,7 +111,7 @@ class Moments:
             except InputError:
                 _delete(picture)
                 raise
-            self._hold(moment, row.embedding.astype(np.float16), size + len(row.frame.preview))
+            self._hold(moment, row.embedding, size + len(row.frame.preview))
             self.prune()
         return picture
 
@@ -185,9 +186,8 @@ class Moments:
     def _write(self, moment: Moment, row: Embedded) -> int:
         """All but its picture. Returns the number of bytes."""
         about = dataclasses.asdict(moment) | {"format": FORMAT_VERSION, "expires": self._expiry(moment)}
-        embedding = row.embedding.astype(np.float16)
         np.savez_compressed(
-            content := io.BytesIO(), about=json.dumps(about), pixels=row.frame.pixels, embedding=embedding
+            content := io.BytesIO(), about=json.dumps(about), pixels=row.frame.pixels, embedding=row.embedding
         )
         write_atomically(self.folder / f"{moment.stem}.npz", content.getvalue(), None)
         return content.getbuffer().nbytes
