@@ -63,18 +63,18 @@ def metadata(path):
     return {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
 
 
-def assert_like_rows(path, pictures, printed, tolerance=0.02):
+def assert_like_rows(path, pictures, printed):
     rows, found = list(csv.DictReader(io.StringIO(printed))), run(path, pictures)
     assert [metadata(path)["classes"][label] for label in found.argmax(axis=1)] == [
         row["label"] for row in rows
     ]
-    assert found.max(axis=1) == pytest.approx([float(row["confidence"]) for row in rows], abs=tolerance)
+    assert found.max(axis=1) == pytest.approx([float(row["confidence"]) for row in rows], abs=0.02)
     assert found.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
-def assert_like_predict(tcoh, model, path, folder, tolerance=0.02):
+def assert_like_predict(tcoh, model, path, folder):
     files = sorted(folder.iterdir())
-    assert_like_rows(path, map(Image.open, files), tcoh("predict", model, *files).out, tolerance)
+    assert_like_rows(path, map(Image.open, files), tcoh("predict", model, *files).out)
 
 
 def cutter(framing, side):
@@ -223,6 +223,7 @@ def test_the_default_backbone_agrees_in_floats_and_in_8_bits(tcoh, toys, tmp_pat
     labels = np.array([metadata(out)["classes"].index(row["label"]) for row in rows])
     found, confidence = run(out, map(Image.open, files)), np.float32([row["confidence"] for row in rows])
     assert found[range(6), labels] == pytest.approx(confidence, abs=0.06)
+    assert found.sum(axis=1) == pytest.approx(1, abs=1e-5)
     # One picture is a near tie, which 8 bits round either way, depending on the processor.
     agrees, is_clear = found.argmax(axis=1) == labels, confidence > 0.56
     assert (is_clear.sum(), agrees[is_clear].sum()) == (5, 5)
