@@ -103,7 +103,8 @@ class _Printer:
     """Any thread hands it lines. The main one prints them, as a signal ends a stalled write only there."""
 
     def __init__(self, shutdown: ShutdownSignal) -> None:
-        self._shutdown, self._lines = shutdown, queue.SimpleQueue[tuple[TextIO, str]]()
+        # In Python 3.11, a SimpleQueue waits for ever if a signal is handled after the wait's deadline.
+        self._shutdown, self._lines = shutdown, queue.Queue[tuple[TextIO, str]]()
         self._room = threading.Semaphore(_MOST_WAITING_ROWS)
         self.failure: OSError | None = None
 
