@@ -313,6 +313,20 @@ def test_a_tuning_that_hurt_is_called_so_and_can_be_undone(visit, review, footag
     assert (model.evaluate(footage.labelled)["accuracy"], len(model.state.answers)) == (1, 5)
 
 
+def test_a_page_that_is_slow_to_load_again_is_asked_for_once(visit, review, footage, tmp_path, expect):
+    tcoh.fit(footage.labelled, backbone="histograms").tune(footage.video).save(tmp_path / "model.tcoh")
+    tab, held = visit(review(), "progress"), []
+    tab.click("Undo the tuning")
+    tab.page.route(lambda url: url.endswith("/"), lambda route: held.append(route))
+    with tab.page.expect_request(lambda request: request.is_navigation_request()):
+        tab.page.get_by_role("button", name="Undo", exact=True).click(no_wait_after=True)
+    tab.page.wait_for_timeout(2000)  # The old page goes on polling, and finds that it is out of date.
+    assert len(held) == 1
+    held[0].continue_()
+    tab.client.saved()
+    expect(tab.page.locator("main")).to_contain_text("It has been undone")
+
+
 def test_an_answer_whose_reply_is_lost_is_saved_once_and_shown_as_saved(visit, fitted, expect):
     def lose(route):
         route.fetch()

@@ -7,7 +7,7 @@ import { liveView } from "./live.js";
 import { progressView } from "./progress.js";
 import { questionsView } from "./questions.js";
 import { regionsView } from "./regions.js";
-import { accept, get, isLive, store, toast, topic } from "./store.js";
+import { accept, get, isLive, reload, store, toast, topic } from "./store.js";
 import { timelineView } from "./timeline.js";
 
 const [questions, classes, regions] = [["Questions", questionsView], ["Classes", classesView], ["Regions", regionsView]];
@@ -89,7 +89,7 @@ async function poll() {
   try {
     const status = await get("status");
     const isOutdated = store.status && status.run !== store.status.run;
-    if (isOutdated && !store.busy) return location.reload();
+    if (isOutdated && !store.busy) return reload();
     if (!isOutdated) store.status = status;
     if (!store.state) openView();
     showStatus();

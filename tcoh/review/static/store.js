@@ -39,6 +39,14 @@ export async function post(name, body, query = {}) {
   }
 }
 
+let isReloading = false;
+
+// The old page runs on until the new one arrives, and a second reload would cancel the first.
+export function reload() {
+  if (!isReloading) location.reload();
+  isReloading = true;
+}
+
 let [lastChange, waiting] = [Promise.resolve(), 0];
 
 // Sends changes one at a time, in order. Resolves to the new state, or to null if it was not taken.
@@ -52,7 +60,7 @@ export function change(name, body, query, next) {
       if (state.run === store.status.run) accept(state);
       else {
         if (next) history.replaceState(null, "", next);
-        location.reload();
+        reload();
       }
       return state;
     } catch (error) {
